@@ -1,0 +1,47 @@
+"""How easily is your own EEG or image classifier fooled by someone who can only query it?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from foolmeter import models as models
+    from foolmeter.api import audit as audit
+    from foolmeter.core.errors import InputError as InputError
+    from foolmeter.core.errors import ModelError as ModelError
+    from foolmeter.data.simulated_eeg import simulate_eeg as simulate_eeg
+    from foolmeter.data.simulated_images import simulate_images as simulate_images
+    from foolmeter.jobs.generator import train_generator as train_generator
+    from foolmeter.jobs.train import train as train
+    from foolmeter.models.classifier import load_classifier as load_classifier
+    from foolmeter.models.generator import load_generator as load_generator
+    from foolmeter.report.folder import Report as Report
+    from foolmeter.report.folder import load_report as load_report
+
+# Each name is imported on first use, so that ``foolmeter --help`` need not wait for torch.
+_HOMES = {
+    "audit": "api",
+    "InputError": "core.errors",
+    "ModelError": "core.errors",
+    "simulate_eeg": "data.simulated_eeg",
+    "simulate_images": "data.simulated_images",
+    "train_generator": "jobs.generator",
+    "train": "jobs.train",
+    "load_classifier": "models.classifier",
+    "load_generator": "models.generator",
+    "Report": "report.folder",
+    "load_report": "report.folder",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "models":
+        return import_module("foolmeter.models")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'foolmeter' has no attribute {name!r}")
+    return getattr(import_module(f"foolmeter.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "models", "__version__"]

@@ -1,0 +1,51 @@
+"""How far an adversarial input lies from its original. Each function gives one value an input."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter.core.spatial import blur
+
+TINY = 1e-30
+
+
+def l2(x: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(x.flatten(1), dim=1)
+
+
+def linf(x: Tensor) -> Tensor:
+    return x.flatten(1).abs().amax(1)
+
+
+def ssim(first: Tensor, second: Tensor) -> Tensor:
+    """Structural similarity for a value range of 1, with an 11-tap Gaussian of width 1.5."""
+    moments = torch.cat([first, second, first.square() + second.square(), first * second], dim=1)
+    mean_a, mean_b, power, product = blur(moments, 11, 1.5).chunk(4, dim=1)
+    joint, separate = mean_a * mean_b, mean_a.square() + mean_b.square()
+    brightness = (2 * joint + 1e-4) / (separate + 1e-4)
+    structure = (2 * (product - joint) + 9e-4) / (power - separate + 9e-4)
+    return (brightness * structure).flatten(1).mean(1)
+
+
+def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
+    """L∞, L2, RMS and relative L2, and for images SSIM."""
+    change = adversarial - x
+    length = l2(change)
+    sizes = {
+        "linf": linf(change),
+        "l2": length,
+        "rms": length / x[0].numel() ** 0.5,
+        "relative_l2": length / l2(x).clamp_min(TINY),
+    }
+    if x.ndim == 4:
+        pairs = zip(x.split(1), adversarial.split(1), strict=True)
+        sizes["ssim"] = torch.cat([ssim(*pair) for pair in pairs])
+    return sizes
+
+
+def summarise(sizes: dict[str, np.ndarray]) -> dict[str, float]:
+    """The mean of each column, and for images the mean PSNR of those that changed."""
+    means = {name: float(values.mean()) for name, values in sizes.items()}
+    if "ssim" in sizes and len(changed := sizes["rms"][sizes["rms"] > 0]):
+        means["psnr"] = float(-20 * np.log10(changed).mean())
+    return means

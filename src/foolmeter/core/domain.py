@@ -1,0 +1,47 @@
+"""What kind of thing an input is. Every batch is laid out as ``(batch, channels, *axes)``."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+GREY_LEVELS = 255
+VOLTS_PER_UNIT = {"V": 1.0, "mV": 1e-3, "uV": 1e-6, "nV": 1e-9}
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Signals have one trailing axis and no bounds. Images have two, and 8 bits on 0-1."""
+
+    channels: int
+    axes: int
+    sfreq: float | None = None
+    unit: str | None = None
+    ch_names: tuple[str, ...] = ()
+
+    @property
+    def is_image(self) -> bool:
+        return self.axes == 2
+
+    @property
+    def noun(self) -> str:
+        """What the user calls the inputs."""
+        return "images" if self.is_image else "epochs"
+
+    def clip(self, x: Tensor) -> Tensor:
+        """Keep values inside the domain's bounds, if it has any."""
+        return x.clamp(0, 1) if self.is_image else x
+
+
+def unit_factor(source: str | None, destination: str | None) -> float:
+    """The multiplier from one voltage unit to another; 1 unless both are known."""
+    if source in VOLTS_PER_UNIT and destination in VOLTS_PER_UNIT:
+        return VOLTS_PER_UNIT[source] / VOLTS_PER_UNIT[destination]
+    return 1.0
+
+
+def standard_unit(text: str) -> str:
+    """Respell ``µV``, ``microvolts`` and the like. Other units are returned as they are."""
+    short = text.strip().casefold().replace("μ", "u").removesuffix("s")
+    for word, letter in {"micro": "u", "milli": "m", "nano": "n", "volt": "v"}.items():
+        short = short.replace(word, letter)
+    return {unit.lower(): unit for unit in VOLTS_PER_UNIT}.get(short, text.strip())

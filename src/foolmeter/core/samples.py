@@ -1,0 +1,140 @@
+"""A data set: inputs that are read on demand, with optional labels and subjects."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from foolmeter.core.domain import GREY_LEVELS, Domain
+from foolmeter.core.keys import key_of
+from foolmeter.core.spatial import resize
+
+Rows = NDArray[np.int64]
+Shape = tuple[int, ...]
+VALUES_PER_BATCH = 2**22
+
+
+class Source(Protocol):
+    """Where inputs are kept: float32 signals or uint8 images, channels first."""
+
+    def shape(self, row: int) -> Shape: ...
+
+    def read(self, row: int) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class ArraySource:
+    array: np.ndarray
+
+    def shape(self, row: int) -> Shape:
+        return self.array.shape[1:]
+
+    def read(self, row: int) -> np.ndarray:
+        return self.array[row]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The label that stands for each class in files and answers, and its name for people."""
+
+    labels: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def label_text(value: object) -> str:
+    """One spelling for a label, so that 1, 1.0, True and ``"1"`` are the same class."""
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def to_tensor(stored: np.ndarray) -> Tensor:
+    """Inputs as they are stored, turned into float32 in the data's units."""
+    x = torch.from_numpy(stored)
+    return x.float().div_(GREY_LEVELS) if x.dtype == torch.uint8 else x
+
+
+def to_stored(x: Tensor) -> np.ndarray:
+    """The inverse of `to_tensor`."""
+    x = x.detach().cpu()
+    return (x * GREY_LEVELS).round().to(torch.uint8).numpy() if x.ndim == 4 else x.numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Some rows of a source. ``y`` indexes ``classes``; it and ``subjects`` follow ``rows``."""
+
+    name: str
+    domain: Domain
+    source: Source
+    rows: Rows
+    y: Rows | None = None
+    classes: Classes | None = None
+    subjects: np.ndarray | None = None
+    simulated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Rows) -> "Samples":
+        y = None if self.y is None else self.y[positions]
+        subjects = None if self.subjects is None else self.subjects[positions]
+        return replace(self, rows=self.rows[positions], y=y, subjects=subjects)
+
+    def read(self, positions: Rows | Sequence[int], sides: Shape | None = None) -> Tensor:
+        """A float32 batch. Inputs of mixed sizes need ``sides``, to which they are resized."""
+        stored = (self.source.read(row) for row in self.rows[positions])
+        if sides is None:
+            return to_tensor(np.stack(list(stored)))
+        return torch.cat([resize(to_tensor(one[None]), sides) for one in stored])
+
+    def batches(self) -> Iterator[Rows]:
+        """Positions, in groups of one shape that are small enough to hold."""
+        by_shape = defaultdict(list)
+        for position, shape in enumerate(self.shapes):
+            by_shape[shape].append(position)
+        for shape, positions in by_shape.items():
+            size = max(1, VALUES_PER_BATCH // math.prod(shape))
+            for start in range(0, len(positions), size):
+                yield np.array(positions[start : start + size])
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return [self.source.shape(row) for row in self.rows]
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The commonest shape."""
+        return Counter(self.shapes).most_common(1)[0][0]
+
+    @cached_property
+    def std(self) -> float:
+        """One standard deviation over every value of every input."""
+        count, total, squares = 0, 0.0, 0.0
+        for positions in self.batches():
+            values = self.read(positions).double().flatten()
+            count += len(values)
+            total += float(values.sum())
+            squares += float(values @ values)
+        return math.sqrt(max(squares / count - (total / count) ** 2, 0))
+
+    @cached_property
+    def digests(self) -> Rows:
+        """A number for each input's content, which survives reordering and renaming."""
+        return np.array([int(key_of(self.source.read(row)), 16) >> 1 for row in self.rows])
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.digests, self.rows, self.domain)

@@ -1,0 +1,65 @@
+"""Linear limits on a perturbation. Each is an orthogonal projection of a batch."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from foolmeter.core import wavelets
+from foolmeter.core.spatial import per_channel
+
+
+class Subspace(Protocol):
+    def __call__(self, change: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Level:
+    """One level's wavelet details."""
+
+    level: int
+    wavelet: str = wavelets.DEFAULT_WAVELET
+
+    def __call__(self, change: Tensor) -> Tensor:
+        details = wavelets.decompose(change, self.level, self.wavelet).details[-1]
+        return wavelets.from_details({self.level: details}, change.shape, self.wavelet)
+
+    def __str__(self) -> str:
+        return f"{self.wavelet} level {self.level}"
+
+
+@dataclass(frozen=True)
+class Band:
+    """The Fourier components from ``low`` to ``high`` Hz, both included."""
+
+    low: float
+    high: float
+    sfreq: float
+
+    def mask(self, length: int) -> Tensor:
+        hertz = torch.arange(length // 2 + 1, dtype=torch.float64) * self.sfreq / length
+        return (hertz >= self.low) & (hertz <= self.high)
+
+    def __call__(self, change: Tensor) -> Tensor:
+        length = change.shape[-1]
+        return torch.fft.irfft(torch.fft.rfft(change) * self.mask(length).to(change), length)
+
+    def __str__(self) -> str:
+        return f"{self.low:g}–{self.high:g} Hz"
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The channels that the attacker can reach."""
+
+    indices: tuple[int, ...]
+    names: tuple[str, ...]
+
+    def __call__(self, change: Tensor) -> Tensor:
+        mask = change.new_zeros(change.shape[1])
+        mask[list(self.indices)] = 1
+        return change * per_channel(mask, change)
+
+    def __str__(self) -> str:
+        return "channels " + ", ".join(self.names)

@@ -1,0 +1,132 @@
+"""The one training loop: limits in steps or seconds, early stopping, and resumable checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from foolmeter.core import progress
+from foolmeter.core.errors import InputError
+from foolmeter.core.files import load_tensors, prefixed, save_tensors, under
+
+SECONDS_BETWEEN_CHECKPOINTS = 30
+
+
+@dataclass(frozen=True)
+class Effort:
+    """An amount of training. As a limit, whichever of the two runs out first ends it."""
+
+    steps: float = math.inf
+    seconds: float = math.inf
+
+    def share_of(self, limit: "Effort") -> float:
+        return max(self.steps / limit.steps, self.seconds / limit.seconds)
+
+
+@dataclass
+class EarlyStopping:
+    """Score the module every so many steps, lower being better, and keep its best weights."""
+
+    score: Callable[[], float]
+    every: int
+    patience: int
+    best: float = math.inf
+    misses: int = 0
+    weights: dict[str, Tensor] | None = None
+
+    def exhausted(self, module: nn.Module) -> bool:
+        score = self.score()
+        self.misses += 1
+        if score < self.best:
+            self.best, self.misses = score, 0
+            self.weights = {name: value.clone() for name, value in module.state_dict().items()}
+        return self.misses >= self.patience
+
+
+@torch.enable_grad()
+def optimise(
+    module: nn.Module,
+    optimiser: Optimizer,
+    loss_at: Callable[[int], Tensor],
+    limit: Effort,
+    *,
+    after_step: Callable[[int], object] | None = None,
+    stopping: EarlyStopping | None = None,
+    checkpoint: Path | None = None,
+    title: str = "",
+) -> Effort:
+    """Minimise ``loss_at(step)``, leave the module in eval mode, and return the effort spent.
+
+    With ``checkpoint``, training goes on from that file, whose effort counts towards the limit.
+    """
+    done = Effort(0, 0.0)
+    if checkpoint is not None and checkpoint.exists():
+        done = _resume(checkpoint, module, optimiser)
+        progress.say(f"Resuming after {done.steps} steps ({done.seconds:.0f} s of training).")
+    started, saved = time.monotonic() - done.seconds, done
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
+    # returns each step's tensors to the system, and a small network's step takes a third longer.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+    module.train()
+    with progress.bar(title) as show:
+        while done.share_of(limit) < 1:
+            step = int(done.steps)
+            optimiser.zero_grad()
+            loss = loss_at(step)
+            # Naming the inputs leaves the gradients of a borrowed surrogate untouched.
+            loss.backward(inputs=[p for group in optimiser.param_groups for p in group["params"]])
+            optimiser.step()
+            if after_step is not None:
+                after_step(step)
+            done = Effort(step + 1, time.monotonic() - started)
+            show(done.share_of(limit))
+            if checkpoint and done.seconds - saved.seconds > SECONDS_BETWEEN_CHECKPOINTS:
+                saved = _save(checkpoint, module, optimiser, done)
+            if stopping is not None and done.steps % stopping.every == 0:
+                if stopping.exhausted(module.eval()):
+                    break
+                module.train()
+    if checkpoint is not None and saved != done:
+        _save(checkpoint, module, optimiser, done)
+    if stopping is not None and stopping.weights is not None:
+        module.load_state_dict(stopping.weights)
+    _check_finite(module, done)
+    module.eval()
+    return done
+
+
+def _check_finite(module: nn.Module, done: Effort) -> None:
+    if not all(weight.isfinite().all() for weight in module.parameters()):
+        raise InputError(
+            f"Training had produced NaN weights by step {done.steps}. Check the data for huge "
+            "values, and that any surrogate gives finite scores on it."
+        )
+
+
+def _save(path: Path, module: nn.Module, optimiser: Optimizer, done: Effort) -> Effort:
+    _check_finite(module, done)
+    tensors = prefixed("module.", module.state_dict())
+    for number, state in optimiser.state_dict()["state"].items():
+        tensors |= prefixed(f"optimiser.{number}.", state)
+    save_tensors(path, "checkpoint", tensors, asdict(done))
+    return done
+
+
+def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> Effort:
+    tensors, details = load_tensors(path, "checkpoint")
+    module.load_state_dict(under("module.", tensors))
+    whole = optimiser.state_dict()
+    numbers = [number for group in whole["param_groups"] for number in group["params"]]
+    states = {number: under(f"optimiser.{number}.", tensors) for number in numbers}
+    optimiser.load_state_dict({**whole, "state": {n: s for n, s in states.items() if s}})
+    # Fused optimisers walk raw memory, so each moment must be laid out as its weight is.
+    for weight, state in optimiser.state.items():
+        for name, moment in state.items():
+            if moment.shape == weight.shape:
+                state[name] = torch.empty_like(weight).copy_(moment)
+    return Effort(**details)
