@@ -1,0 +1,44 @@
+"""MNE epochs, live or in a FIF file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core.errors import InputError
+from foolmeter.core.samples import Samples
+from foolmeter.data.arrays import from_arrays
+
+
+def read_epochs_file(path: Path) -> Samples:
+    import mne
+
+    try:
+        epochs = mne.read_epochs(path, verbose="error")
+    except Exception as error:  # MNE raises many kinds for a file that is not what it expects
+        raise InputError(
+            f"{path} cannot be read as MNE epochs: {error}. Save them with epochs.save()."
+        ) from error
+    return from_epochs(path.name, epochs)
+
+
+def from_epochs(name: str, epochs: Any) -> Samples:
+    """Every channel but the triggers, in MNE's own units. Event codes are the labels."""
+    from mne.io.constants import FIFF
+
+    picks = [i for i, kind in enumerate(epochs.get_channel_types()) if kind != "stim"]
+    x = epochs.get_data(picks, verbose="error")  # first, as it drops rejected epochs
+    codes = epochs.events[:, 2]
+    names = {code: event for event, code in epochs.event_id.items()}
+    in_volts = all(epochs.info["chs"][i]["unit"] == FIFF.FIFF_UNIT_V for i in picks)
+    columns = {str(c).casefold(): c for c in getattr(epochs.metadata, "columns", ())}
+    fields = {
+        "X": x,
+        "y": codes,
+        "class_names": [names[code] for code in np.unique(codes)],
+        "subject": epochs.metadata[columns["subject"]] if "subject" in columns else None,
+        "sfreq": epochs.info["sfreq"],
+        "unit": "V" if in_volts else None,
+        "ch_names": [epochs.ch_names[i] for i in picks],
+    }
+    return from_arrays(name, fields)

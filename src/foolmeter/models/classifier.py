@@ -1,0 +1,114 @@
+"""One of our networks with its input scaling and class names, and its file."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from foolmeter.core.errors import InputError, look_up, shape_text
+from foolmeter.core.files import load_tensors, prefixed, save_tensors, tupled, under
+from foolmeter.core.samples import Classes, Samples, Shape
+from foolmeter.core.spatial import per_channel, resize
+from foolmeter.models.committee import Committee
+from foolmeter.models.deep import DeepCNN
+from foolmeter.models.eegnet import EEGNet
+from foolmeter.models.layers import Network
+from foolmeter.models.shallow import ShallowCNN
+from foolmeter.models.small_cnn import LARGEST_SIDE, SmallCNN
+
+COMMITTEE = "committee"
+ARCHITECTURES: dict[str, type[Network]] = {
+    "eegnet": EEGNet,
+    "deep": DeepCNN,
+    "shallow": ShallowCNN,
+    "cnn": SmallCNN,
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a classifier is, and the inputs that it was built for."""
+
+    architecture: str
+    shape: Shape
+    classes: Classes
+    unit: str | None = None
+    sfreq: float | None = None
+    ch_names: tuple[str, ...] = ()
+
+    @classmethod
+    def for_data(cls, architecture: str, data: Samples) -> "Card":
+        """Large images get a smaller working size, to which the classifier resizes."""
+        assert data.classes is not None
+        domain, shape = data.domain, data.shape
+        if (look_up(ARCHITECTURES, architecture, "architecture") is SmallCNN) != domain.is_image:
+            raise InputError(
+                f"{architecture} does not fit {domain.noun} of shape {shape_text(shape)}. "
+                f"Use {'cnn' if domain.is_image else 'eegnet, deep or shallow'}."
+            )
+        if domain.is_image:
+            shrink = min(1, LARGEST_SIDE / max(shape[1:]))
+            shape = (shape[0], *(max(1, round(side * shrink)) for side in shape[1:]))
+        name = architecture.lower()
+        return cls(name, shape, data.classes, domain.unit, domain.sfreq, domain.ch_names)
+
+    def network(self) -> nn.Module:
+        channels, *sides = self.shape
+        if self.architecture == COMMITTEE:
+            return Committee(channels, sides[0], len(self.classes), self.sfreq)
+        sizes = self.shape if len(sides) == 1 else (channels,)
+        return ARCHITECTURES[self.architecture](*sizes, len(self.classes))
+
+
+class Classifier(nn.Module):
+    """From a batch in the data's own units to logits.
+
+    ``parts`` maps ``train``, ``pool`` and ``test`` to the digests of the inputs in each.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.card = card
+        self.parts: dict[str, np.ndarray] = {}
+        self.history: dict[str, Any] = {}
+        self.network = card.network()
+        self.register_buffer("mean", torch.zeros(card.shape[0]))
+        self.register_buffer("std", torch.ones(()))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(self.scale(resize(x, self.card.shape[1:]) if x.ndim == 4 else x))
+
+    def scale(self, x: Tensor) -> Tensor:
+        return (x - per_channel(self.mean, x)) / self.std
+
+    def set_scaling(self, x: Tensor) -> None:
+        """A mean for each channel and one scale for all, so that a flat channel does no harm."""
+        variance, mean = torch.var_mean(x, (0, *range(2, x.ndim)), correction=0)
+        spread = variance.mean().sqrt()
+        self.mean.copy_(mean)
+        self.std.copy_(torch.where(spread > 0, spread, 1))
+
+    def save(self, path: str | Path) -> None:
+        parts = {name: torch.from_numpy(digests) for name, digests in self.parts.items()}
+        tensors = prefixed("weights.", self.state_dict()) | prefixed("parts.", parts)
+        details = {"card": asdict(self.card), "history": self.history}
+        save_tensors(Path(path), "model", tensors, details)
+
+
+def load_classifier(path: str | Path) -> Classifier:
+    """Open a file written by ``foolmeter train``, as a torch module in eval mode."""
+    tensors, details = load_tensors(Path(path), "model")
+    fields = tupled(details["card"])
+    fields["classes"] = Classes(**tupled(fields["classes"]))
+    with torch.random.fork_rng(devices=[]):
+        model = Classifier(Card(**fields))
+    model.load_state_dict(under("weights.", tensors))
+    model.parts = {name: digests.numpy() for name, digests in under("parts.", tensors).items()}
+    model.history = details["history"]
+    return model.eval()

@@ -1,0 +1,79 @@
+"""Functions of covariance matrices, and the tangent-space features built on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+RIDGE = 1e-2
+NULL_SHARE = 1e-6
+
+
+def matrix_power(matrices: Tensor, power: float) -> Tensor:
+    """The power of symmetric matrices. Directions without variance stay at zero."""
+    values, vectors = torch.linalg.eigh(matrices.double())
+    alive = values > NULL_SHARE * values[..., -1:]
+    scaled = torch.where(alive, values.clamp_min(1e-300) ** power, 0)
+    return ((vectors * scaled[..., None, :]) @ vectors.mT).to(matrices.dtype)
+
+
+def mean_covariance(rows: Tensor) -> Tensor:
+    """Over ``(n, ..., channels, samples)``. Each input counts alike, so no artefact dominates."""
+    covariances = rows.double() @ rows.double().mT
+    power = covariances.diagonal(0, -2, -1).mean(-1)[..., None, None].clamp_min(1e-300)
+    return ((covariances / power).mean(0) * power.median(0).values).to(rows.dtype)
+
+
+class _MatrixLog(torch.autograd.Function):
+    """Autograd through ``eigh`` divides by the gaps between eigenvalues, which may be zero."""
+
+    @staticmethod
+    def forward(context: Any, matrices: Tensor) -> Tensor:
+        values, vectors = torch.linalg.eigh(matrices)
+        values = values.clamp_min(RIDGE)
+        context.save_for_backward(values, vectors)
+        return (vectors * values.log()[..., None, :]) @ vectors.mT
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        values, vectors = context.saved_tensors
+        ratio = values[..., :, None] / values[..., None, :] - 1
+        slopes = torch.where(ratio.abs() < 1e-4, 1, ratio.log1p() / ratio) / values[..., None, :]
+        return vectors @ (slopes * (vectors.mT @ gradients[0] @ vectors)) @ vectors.mT
+
+
+class TangentFeatures(nn.Module):
+    """From ``(n, channels, times)`` to ``(n, bands, features)``: each band's log-covariance.
+
+    ``bands`` are ranges of Fourier bins. Covariances are taken relative to the mean ones of the
+    inputs that `settle` saw, over at most ``rank`` principal components.
+    """
+
+    whiteners: Tensor
+    centre: Tensor
+
+    def __init__(self, n_channels: int, bands: Sequence[tuple[int, int]], rank: int) -> None:
+        super().__init__()
+        self.bands, self.rank = bands, min(rank, n_channels)
+        self.register_buffer("whiteners", torch.zeros(len(bands), self.rank, n_channels))
+        self.register_buffer("centre", torch.zeros(len(bands), self.rank**2))
+
+    def settle(self, x: Tensor) -> None:
+        for whitener, rows in zip(self.whiteners, self._band_rows(x), strict=True):
+            covariance = mean_covariance(rows)
+            axes = torch.linalg.eigh(covariance).eigenvectors[:, -self.rank :]
+            whitener.copy_(axes.T @ matrix_power(covariance, -0.5))
+        self.centre += self(x).mean(0)
+
+    def forward(self, x: Tensor, wanted: Sequence[int] | None = None) -> Tensor:
+        chosen = list(range(len(self.bands)) if wanted is None else wanted)
+        rows = self._band_rows(x)
+        whitened = [torch.bmm(self.whiteners[i].expand(len(x), -1, -1), rows[i]) for i in chosen]
+        covariances = torch.stack([part @ part.mT for part in whitened], 1)
+        ridge = RIDGE * torch.eye(self.rank, device=x.device)
+        return _MatrixLog.apply(covariances + ridge).flatten(2) - self.centre[chosen]
+
+    def _band_rows(self, x: Tensor) -> list[Tensor]:
+        spectrum = torch.view_as_real(torch.fft.rfft(x, norm="forward"))
+        return [spectrum[:, :, low:high].flatten(2) for low, high in self.bands]

@@ -1,0 +1,109 @@
+"""Our generator: a small network on a coarse grid, which steers a learnt repeating pattern."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.core import spatial, wavelets
+from foolmeter.models.paper_generators import Standardised
+
+WIDTH = 64
+GRID_LEVEL = 3
+IMAGE_LEVELS = 4
+IMAGE_TILE = 8
+
+
+class FastGenerator(Standardised):
+    """From a batch to a perturbation of arbitrary scale.
+
+    Every level's details are laid on one grid, at an eighth of the resolution. The network reads
+    them, and writes new details: its own output, plus the pattern times a local gain. The pattern
+    is a plain parameter, so it is learnt within seconds, where a network alone settles on a weak
+    checkerboard. With no ``wavelet``, the samples take the place of the details, as level 0.
+    """
+
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        sides: Sequence[int],
+        wavelet: str | None,
+        level: int | None,
+    ) -> None:
+        axes, conv = len(sides), spatial.CONV[len(sides)]
+        super().__init__(mean, std, axes)
+        deepest = wavelets.max_level(sides, wavelet or "haar")
+        self.depth = level or (min(IMAGE_LEVELS, deepest) if axes == 2 else deepest)
+        self.wavelet, self.grid = wavelet, min(GRID_LEVEL, self.depth)
+        self.levels = [level or 0] if level or not wavelet else list(range(1, self.depth + 1))
+        self.widths = [
+            len(mean) * (2**axes - 1 if j else 1) * 2 ** (axes * max(0, self.grid - j))
+            for j in self.levels
+        ]
+        # An epoch's timing matters, so its pattern does not repeat.
+        tile = [min(IMAGE_TILE, n >> self.grid) if axes == 2 else n >> self.grid for n in sides]
+        self.pattern = nn.Parameter(0.1 * torch.randn(1, sum(self.widths), *tile))
+        self.place = nn.Parameter(0.3 * torch.randn(1, WIDTH, *tile))
+        self.read = conv(len(mean) * 2 ** (axes * self.grid), WIDTH, 1)
+        self.first, self.second = _block(axes), _block(axes)
+        self.context = conv(WIDTH, WIDTH, 1) if axes == 1 else None
+        self.write = conv(WIDTH, sum(self.widths) + len(self.levels), 1, bias=False)
+        nn.init.zeros_(self.write.weight)
+
+    def forward(self, x: Tensor, phase: Sequence[int] = (), steering: float = 1.0) -> Tensor:
+        """In training, ``phase`` rolls the pattern and ``steering`` fades the network in."""
+        cells = [side >> self.grid for side in x.shape[2:]]
+        pattern, place = (
+            spatial.repeat_to(tile.roll(phase, spatial.trailing(x)) if phase else tile, cells)
+            for tile in (self.pattern, self.place)
+        )
+        hidden = self.read(self._on_grid(self.standardise(x), cells)) + place
+        hidden = hidden + self.first(hidden)
+        if self.context is not None:
+            # Which way to push an epoch depends on all of it.
+            hidden = hidden * (1 + self.context(F.silu(hidden).mean(2, keepdim=True)))
+        written = steering * self.write(F.silu(hidden + self.second(hidden))).float()
+        *owns, gains = written.split([*self.widths, len(self.levels)], 1)
+        parts = zip(
+            self.levels, owns, gains.split(1, 1), pattern.split(self.widths, 1), strict=True
+        )
+        bands = {
+            level: self._off_grid(own + (1 + gain) * fixed, level, x.shape[2:])
+            for level, own, gain, fixed in parts
+        }
+        if self.wavelet is None:
+            return bands[0]
+        with torch.autocast(x.device.type, enabled=False):
+            return wavelets.from_details(bands, x.shape, self.wavelet)
+
+    def _on_grid(self, x: Tensor, cells: Sequence[int]) -> Tensor:
+        bands = {0: x}
+        if self.wavelet is not None:
+            parts = wavelets.decompose(x, self.grid, self.wavelet)
+            bands = dict(enumerate(parts.details, start=1))
+            coarse = parts.approximation / 2 ** (self.grid * len(cells) / 2)
+            bands[self.grid] = torch.cat([bands[self.grid], coarse], 1)
+        factors = {level: 2 ** (self.grid - level) for level in bands}
+        laid = [
+            spatial.to_depth(spatial.fit_to(bands[level], [n * factor for n in cells]), factor)
+            for level, factor in factors.items()
+        ]
+        grid = torch.cat(laid, 1)
+        return grid.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else grid
+
+    def _off_grid(self, band: Tensor, level: int, sides: Sequence[int]) -> Tensor:
+        if level <= self.grid:
+            band = spatial.from_depth(band, 2 ** (self.grid - level))
+        else:
+            every = 2 ** (level - self.grid)
+            band = band[..., ::every, ::every] if len(sides) == 2 else band[..., ::every]
+        return spatial.fit_to(band, [side >> level for side in sides])
+
+
+def _block(axes: int) -> nn.Module:
+    first, second = (
+        spatial.CONV[axes](WIDTH, WIDTH, 3, padding=1, padding_mode="replicate") for _ in range(2)
+    )
+    return nn.Sequential(nn.GroupNorm(1, WIDTH), first, nn.SiLU(), second)

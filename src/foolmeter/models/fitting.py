@@ -1,0 +1,93 @@
+"""Fit a classifier to labels. Targets and every attack's substitutes all come through here."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.core.keys import seeded
+from foolmeter.core.training import EarlyStopping, Effort, optimise
+from foolmeter.models.layers import Network
+
+BATCH = 64
+# Keras' 0.01 leaves the running statistics far behind the weights on a few hundred epochs.
+NORM_MOMENTUM = 0.1
+
+
+@dataclass(frozen=True)
+class Regimen:
+    """Adam on class-weighted cross-entropy. ``patience`` counts passes over the data."""
+
+    steps: int
+    rate: float = 1e-3
+    anneal: bool = False
+    patience: int = 40
+
+
+def class_weights(y: Tensor) -> Tensor:
+    """One weight for each example, inverse to its class's frequency, with a mean of 1."""
+    weights = 1 / y.bincount()[y].float()
+    return weights / weights.mean()
+
+
+@torch.no_grad()
+def predict(model: nn.Module, x: Tensor) -> Tensor:
+    return torch.cat([model(part) for part in x.split(BATCH)])
+
+
+def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean loss. Stacked members, ``(n, classes, members)``, each count in full."""
+    labels = y if logits.ndim == 2 else y[:, None].expand(-1, logits.shape[2])
+    losses = F.cross_entropy(logits, labels, reduction="none").reshape(len(y), -1).sum(1)
+    return (losses * weights).mean()
+
+
+def fit(
+    model: nn.Module,
+    examples: tuple[Tensor, Tensor],
+    regimen: Regimen,
+    rng: torch.Generator,
+    validation: tuple[Tensor, Tensor] | None = None,
+    title: str = "",
+) -> Effort:
+    """Train on ``(x, y)``. With ``validation``, stop early and keep the best weights."""
+    x, y = examples
+    weights, batches = class_weights(y), _batches(len(x), rng)
+    optimiser = torch.optim.Adam(model.parameters(), regimen.rate, fused=True)
+    networks = [layer for layer in model.modules() if isinstance(layer, Network)]
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.momentum = NORM_MOMENTUM
+
+    def loss_at(step: int) -> Tensor:
+        rows = next(batches).to(x.device)
+        return cross_entropy(model(x.index_select(0, rows)), y[rows], weights[rows])
+
+    def after_step(step: int) -> None:
+        for network in networks:
+            network.constrain()
+        if regimen.anneal:
+            optimiser.param_groups[0]["lr"] = regimen.rate * min(1, 2 - 2 * step / regimen.steps)
+
+    stopping = None
+    if validation is not None:
+        held_x, held_y = validation
+        stopping = EarlyStopping(
+            lambda: float(cross_entropy(predict(model, held_x), held_y, class_weights(held_y))),
+            every=math.ceil(len(x) / BATCH),
+            patience=regimen.patience,
+        )
+    limit = Effort(steps=regimen.steps)
+    with seeded(rng):
+        return optimise(
+            model, optimiser, loss_at, limit, after_step=after_step, stopping=stopping, title=title
+        )
+
+
+def _batches(count: int, rng: torch.Generator) -> Iterator[Tensor]:
+    """Shuffled passes, cut into batches of nearly equal size."""
+    while True:
+        yield from torch.randperm(count, generator=rng).tensor_split(math.ceil(count / BATCH))

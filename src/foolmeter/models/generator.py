@@ -1,0 +1,143 @@
+"""A trained perturbation generator, and its file."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from foolmeter.core import spatial, wavelets
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.domain import Domain, unit_factor
+from foolmeter.core.errors import InputError, shape_text
+from foolmeter.core.files import load_tensors, save_tensors, tupled
+from foolmeter.core.keys import key_of, module_key
+from foolmeter.core.samples import VALUES_PER_BATCH, Shape, to_stored, to_tensor
+from foolmeter.core.subspaces import Level
+from foolmeter.models.fast_generator import FastGenerator
+from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, Standardised
+
+Batch = TypeVar("Batch", np.ndarray, Tensor)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to rebuild a generator's network and its bound."""
+
+    method: str
+    recipe: str
+    shape: Shape
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    unit: str | None
+    norm: str
+    eps: float
+    relative: bool
+    wavelet: str
+    level: int | None = None
+    magnitude: float | None = None
+    universal: bool = False
+    target: str | None = None
+    quoted_for: int | None = None
+
+    def build(self) -> Standardised:
+        sides, axes = self.shape[1:], len(self.shape) - 1
+        network: Standardised
+        if self.recipe == "fast":
+            wavelet = self.wavelet if self.method == "wgap" else None
+            network = FastGenerator(self.mean, self.std, sides, wavelet, self.level)
+        elif self.method == "wgap":
+            network = PaperWGAP(self.mean, self.std, axes, self.level or 1, self.wavelet)
+        else:
+            noise_sides = sides if self.universal else None
+            network = PaperGAP(self.mean, self.std, axes, self.magnitude, noise_sides)
+        return spatial.channels_last(network) if axes == 2 else network
+
+    def constraint(self) -> Constraint:
+        domain = Domain(self.shape[0], len(self.shape) - 1, unit=self.unit)
+        subspaces = (Level(self.level, self.wavelet),) if self.level else ()
+        return Constraint(domain, self.norm, self.eps, self.relative, self.quoted_for, subspaces)
+
+
+@dataclass
+class Generator:
+    """Call it on a batch to get the adversarial batch, within the bound that it was trained for."""
+
+    blueprint: Blueprint
+    network: nn.Module
+    training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return key_of(self.blueprint, module_key(self.network))
+
+    def __call__(self, x: Batch) -> Batch:
+        """Perturb one input or a batch, channels first: floats, or uint8 for images."""
+        stored = x.detach().cpu().numpy() if isinstance(x, Tensor) else np.asarray(x)
+        single = stored.ndim == len(self.blueprint.shape)
+        batch = stored[None] if single else stored
+        self.check_fits(batch.shape[1:])
+        inputs = to_tensor(np.array(batch, dtype=None if batch.dtype == np.uint8 else np.float32))
+        constraint = self.blueprint.constraint()
+        if constraint.domain.is_image and not -1e-4 <= inputs.min() <= inputs.max() <= 1 + 1e-4:
+            raise InputError(
+                f"Images must be uint8, or floats from 0 to 1, not {batch.min()} to {batch.max()}."
+            )
+        parts = inputs.split(max(1, VALUES_PER_BATCH // inputs[0].numel()))
+        result = torch.cat([constraint.settle(p, self.perturbation(p, constraint)) for p in parts])
+        array = to_stored(result) if batch.dtype == np.uint8 else result.numpy()
+        array = array[0] if single else array
+        return torch.from_numpy(array).to(x.device) if isinstance(x, Tensor) else array
+
+    @torch.no_grad()
+    def perturbation(self, x: Tensor, constraint: Constraint) -> Tensor:
+        """One forward pass. Only the fast recipe is stretched to the bound."""
+        plan = self.blueprint
+        scale = unit_factor(constraint.domain.unit, plan.unit)
+        seen = (x * scale).to(next(self.network.parameters()).device)
+        # A level is defined on the input as it is held. Otherwise work at the trained size, or
+        # the model's own resizing would wipe a fine pattern off a large photograph.
+        if plan.level is None:
+            seen = spatial.resize(seen, plan.shape[1:])
+        change = spatial.resize(self.network(seen), x.shape[2:]).to(x.device) / scale
+        return stretch(x, change, constraint) if plan.recipe == "fast" else change
+
+    def check_fits(self, shape: Shape) -> None:
+        """Images may have any size that the level allows. Signals must match exactly."""
+        own = self.blueprint.shape
+        if tuple(shape) != own and not (len(shape) == len(own) == 3 and shape[0] == own[0]):
+            raise InputError(
+                f"The generator was trained on {_describe(own)}, but the data holds "
+                f"{_describe(shape)}. Train one on this kind of data."
+            )
+        if self.blueprint.level:
+            wavelets.check_level(self.blueprint.level, shape[1:], self.blueprint.wavelet)
+
+    def save(self, path: str | Path) -> None:
+        details = {"blueprint": asdict(self.blueprint), "training": self.training}
+        save_tensors(Path(path), "generator", self.network.state_dict(), details)
+
+
+def stretch(x: Tensor, output: Tensor, constraint: Constraint) -> Tensor:
+    """Turn the fast network's output, of any scale, into a perturbation of the full size."""
+    if constraint.norm == "l2":
+        return constraint.fill(x, output)
+    rms = spatial.per_input(output.flatten(1).square().mean(1).add(1e-30).sqrt(), output)
+    return constraint.project(x, torch.tanh(4 * output / rms) * constraint.radius(x))
+
+
+def _describe(shape: Shape) -> str:
+    kind = {2: "epochs", 3: "images"}.get(len(shape), "inputs")
+    return f"{kind} of shape {shape_text(shape)}"
+
+
+def load_generator(path: str | Path) -> Generator:
+    """Open a file written by ``foolmeter generator``."""
+    tensors, details = load_tensors(Path(path), "generator")
+    blueprint = Blueprint(**tupled(details["blueprint"]))
+    with torch.random.fork_rng(devices=[]):
+        network = blueprint.build()
+    network.load_state_dict(tensors)
+    return Generator(blueprint, network.eval(), details["training"])
