@@ -1,0 +1,1 @@
+"""Attacks. They reach the model through an `Oracle` alone, and only propose perturbations."""

@@ -1,0 +1,114 @@
+"""The one gradient ascent loop. FGSM, PGD, momentum and the transfer attacks are its settings."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.base import Scorer
+from foolmeter.core import losses, spatial
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.distortion import TINY
+from foolmeter.core.oracle import FAILED
+
+VALUES_PER_PASS = 2**20
+JITTER_DRAWS = 4
+Transform = Callable[[Tensor, torch.Generator], Tensor]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Move one model away from ``labels``, or to ``target``. Its own label fills any gap."""
+
+    scorer: Scorer
+    labels: Tensor
+    target: int | None = None
+
+    def for_rows(self, rows: Tensor, x: Tensor) -> "Goal":
+        labels = self.labels[rows]
+        if (unknown := labels == FAILED).any():
+            with torch.no_grad():
+                labels = torch.where(unknown, self.scorer(x).argmax(1), labels)
+        return replace(self, labels=labels)
+
+
+@dataclass(frozen=True)
+class Ascent:
+    """``step`` is a share of the radius; with ``anneal`` it falls along a cosine.
+
+    Each step averages the gradient over ``copies`` draws of ``transform``, and blurs it by a
+    Gaussian of ``smoothing`` samples. An input whose margin passes ``enough`` is left as it is.
+    """
+
+    steps: int = 1
+    step: float = 1.0
+    anneal: bool = False
+    momentum: float = 0.0
+    transform: Transform | None = None
+    copies: int = 1
+    smoothing: float = 0.0
+    enough: float | None = None
+
+    def __call__(
+        self, goals: Sequence[Goal], x: Tensor, constraint: Constraint, rng: torch.Generator
+    ) -> Tensor:
+        """The perturbation that climbs the sum of the goals' losses."""
+        size = max(1, VALUES_PER_PASS // x[0].numel())
+        parts = []
+        for rows in torch.arange(len(x), device=x.device).split(size):
+            own = [goal.for_rows(rows, x[rows]) for goal in goals]
+            parts.append(self._climb(own, x[rows], constraint, rng))
+        return torch.cat(parts)
+
+    def _climb(
+        self, goals: list[Goal], x: Tensor, constraint: Constraint, rng: torch.Generator
+    ) -> Tensor:
+        result, rows = torch.zeros_like(x), torch.arange(len(x), device=x.device)
+        change, velocity = torch.zeros_like(x), torch.zeros_like(x)
+        for number in range(self.steps):
+            gradient, margin = self._gradient(goals, x, change, constraint, rng)
+            if self.enough is not None and not constraint.jitter:
+                going = ~(margin > self.enough)
+                if not going.any():
+                    break
+                rows, x, change, velocity = rows[going], x[going], change[going], velocity[going]
+                gradient, goals = (
+                    gradient[going],
+                    [replace(g, labels=g.labels[going]) for g in goals],
+                )
+            typical = spatial.per_input(gradient.flatten(1).abs().mean(1), x)
+            velocity = self.momentum * velocity + gradient / typical.clamp_min(TINY)
+            share = (1 + math.cos(math.pi * number / self.steps)) / 2 if self.anneal else 1
+            stride = self.step * share * constraint.radius(x)
+            change = constraint.project(x, change + stride * constraint.steepest(velocity))
+            result[rows] = change
+        return result
+
+    @torch.enable_grad()
+    def _gradient(
+        self,
+        goals: list[Goal],
+        x: Tensor,
+        change: Tensor,
+        constraint: Constraint,
+        rng: torch.Generator,
+    ) -> tuple[Tensor, Tensor]:
+        """The summed gradient, and each input's lowest margin over the goals and draws."""
+        change = change.detach().requires_grad_()
+        total, lowest = torch.zeros_like(x), x.new_full((len(x),), torch.inf)
+        for _ in range(max(self.copies, JITTER_DRAWS if constraint.jitter else 1)):
+            for goal in goals:
+                seen = x + constraint.land(change, rng)
+                scores = goal.scorer(self.transform(seen, rng) if self.transform else seen)
+                loss = losses.log_odds(scores, goal.labels, goal.target).sum()
+                total += torch.autograd.grad(loss, change)[0].nan_to_num(0.0, 0.0, 0.0)
+                margin = losses.margin(scores.detach(), goal.labels, goal.target)
+                lowest = torch.minimum(lowest, margin.to(lowest))
+        if self.smoothing:
+            total = spatial.blur(total, 2 * math.ceil(3 * self.smoothing) + 1, self.smoothing)
+        return total, lowest
+
+
+FGSM = Ascent()

@@ -1,0 +1,87 @@
+"""What an attack is given, and what it must provide."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.oracle import Oracle
+from foolmeter.core.samples import Samples
+from foolmeter.models.generator import Generator
+
+Need = Literal["labels", "surrogate", "generator", "gradients"]
+Scorer = Callable[[Tensor], Tensor]
+# From clean inputs, the model's labels for them (`FAILED` where unknown) and a random stream.
+Proposer = Callable[[Tensor, Tensor, torch.Generator], Tensor]
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """A model that the attacker owns. With ``same_classes``, its columns are the target's.
+
+    ``unresized`` is the model without its resizing, and the size that it would resize to.
+    """
+
+    name: str
+    key: str
+    network: torch.nn.Module
+    scores: Scorer
+    same_classes: bool
+    unresized: tuple[torch.nn.Module, tuple[int, ...]] | None = None
+
+
+@dataclass(frozen=True)
+class Kit:
+    """Everything that the attacker holds before the first query. The samples carry no labels."""
+
+    audited: Samples
+    device: torch.device
+    pool: Samples | None = None
+    surrogates: tuple[Surrogate, ...] = ()
+    generator: Generator | None = None
+    target: int | None = None
+    white_box: Scorer | None = None
+
+    @property
+    def n_classes(self) -> int:
+        assert self.audited.classes is not None
+        return len(self.audited.classes)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What had been learnt once ``queries`` labels were spent."""
+
+    queries: int
+    weights: dict[str, Tensor]
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+class Learner(Protocol):
+    """The one-off part of an attack. Attacks with equal learners share its queries."""
+
+    def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]: ...
+
+
+@dataclass(frozen=True)
+class Attack:
+    """A frozen set of settings, which also keys the attack's stored results."""
+
+    needs: ClassVar[Need | None] = None
+    asks_label: ClassVar[bool] = True
+
+    @property
+    def learner(self) -> Learner | None:
+        return None
+
+    def check(self, kit: Kit) -> None:
+        """Raise `InputError`, before any attack has spent a query, if this one cannot run."""
+
+    def prepare(
+        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+    ) -> Proposer:
+        """Do the work that all inputs share, and return what perturbs a batch of them."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Generators: their training recipes, and the attack that applies one."""

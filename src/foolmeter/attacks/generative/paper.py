@@ -1,0 +1,56 @@
+"""The published training objective of GAP and WGAP."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.attacks.base import Scorer
+from foolmeter.core.distortion import TINY, ssim
+from foolmeter.core.domain import Domain
+from foolmeter.models.paper_generators import Standardised
+
+BATCH = 4
+
+
+def paper_optimiser(weights: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    return torch.optim.Adam(weights, lr=2e-4, betas=(0.5, 0.999), fused=True)
+
+
+def penalty_weight(budget: float) -> float:
+    """The authors' four weights, interpolated: their table omits the paper's own 0.25."""
+    return float(np.interp(budget, [0.05, 0.1, 0.2, 0.3], [3.0, 2.0, 1.0, 0.5]))
+
+
+@dataclass(frozen=True)
+class PaperLoss:
+    """Log cross-entropy to the least likely class, plus a penalty while over the budget.
+
+    ``budget`` is an RMS over the whole batch, in standardised units. It bounds nothing.
+    """
+
+    network: Standardised
+    surrogates: Sequence[Scorer]
+    domain: Domain
+    budget: float | None
+    target: int | None
+
+    def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
+        adversarial = self.domain.clip(x + self.network(x))
+        loss = torch.stack([self._fooling(m, x, adversarial) for m in self.surrogates]).mean()
+        if self.budget is None:
+            return loss
+        before, after = self.network.standardise(x), self.network.standardise(adversarial)
+        over = (after - before).square().mean().sqrt() > self.budget
+        return loss + over * penalty_weight(self.budget) * (1 - ssim(after, before).mean())
+
+    def _fooling(self, surrogate: Scorer, x: Tensor, adversarial: Tensor) -> Tensor:
+        if self.target is None:
+            with torch.no_grad():
+                goal = surrogate(x).argmin(1)
+        else:
+            goal = torch.full((len(x),), self.target, device=x.device)
+        return F.cross_entropy(surrogate(adversarial), goal).clamp_min(TINY).log()

@@ -1,0 +1,84 @@
+"""Train a generator against surrogates, by either recipe."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.base import Surrogate
+from foolmeter.attacks.generative import fast, paper
+from foolmeter.core.keys import seeded, stream
+from foolmeter.core.samples import Samples
+from foolmeter.core.training import Effort, optimise
+from foolmeter.models.fast_generator import FastGenerator
+from foolmeter.models.generator import Blueprint, Generator
+
+AVERAGED_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a generator learns from. ``target`` is a column of the surrogates' scores."""
+
+    data: Samples
+    surrogates: Sequence[Surrogate]
+    device: torch.device
+    seed: int = 0
+    target: int | None = None
+    paper_budget: float | None = None
+
+
+def fit_generator(
+    blueprint: Blueprint, lesson: Lesson, limit: Effort, checkpoint: Path | None = None
+) -> Generator:
+    """A step depends on its number alone, so a resumed run ends as an unbroken one would."""
+    data, sides = lesson.data, blueprint.shape[1:]
+    with seeded(stream(lesson.seed, "generator")):
+        network = blueprint.build().to(lesson.device)
+    result: nn.Module = network
+    state: nn.Module = network
+    after_step = None
+    loss: Callable[[Tensor, int, torch.Generator], Tensor]
+    if isinstance(network, FastGenerator):
+        example = data.read([0], sides).to(lesson.device)
+        loss = fast.FastLoss(
+            network, lesson.surrogates, blueprint.constraint(), lesson.target, example
+        )
+        optimiser, batch = (
+            fast.fast_optimiser(network),
+            fast.fast_batch(blueprint.shape, lesson.device),
+        )
+        result = copy.deepcopy(network)
+        state, after_step = nn.ModuleList([network, result]), _averaging(network, result)
+    else:
+        scorers = [surrogate.scores for surrogate in lesson.surrogates]
+        loss = paper.PaperLoss(network, scorers, data.domain, lesson.paper_budget, lesson.target)
+        optimiser, batch = paper.paper_optimiser(network.parameters()), paper.BATCH
+
+    def loss_at(step: int) -> Tensor:
+        rng = stream(lesson.seed, "step", step)
+        rows = torch.randint(len(data), (batch,), generator=rng).numpy()
+        return loss(data.read(rows, sides).to(lesson.device), step, rng)
+
+    title = "Training the generator"
+    done = optimise(
+        state, optimiser, loss_at, limit, after_step=after_step, checkpoint=checkpoint, title=title
+    )
+    return Generator(blueprint, result, {"steps": done.steps, "seconds": done.seconds})
+
+
+def _averaging(network: nn.Module, average: nn.Module) -> Callable[[int], None]:
+    """Keep a mean of about the last tenth of the steps.
+
+    It does the work of a falling learning rate, without needing to know when training will end.
+    """
+
+    @torch.no_grad()
+    def update(step: int) -> None:
+        for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
+            mean.lerp_(weight, 1 / (1 + AVERAGED_SHARE * step))
+
+    return update

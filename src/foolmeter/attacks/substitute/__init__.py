@@ -1,0 +1,1 @@
+"""Attacks that learn a substitute from labels: one loop, and a file for each query strategy."""

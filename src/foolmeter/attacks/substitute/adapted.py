@@ -1,0 +1,76 @@
+"""A substitute for an image model, made of the attacker's own surrogates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.base import Kit, Surrogate
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.attacks.substitute.loop import Lesson
+from foolmeter.attacks.substitute.single import regimen_for
+from foolmeter.core.oracle import rows_per_call
+from foolmeter.models.fitting import fit
+
+
+def _evidence(surrogates: Sequence[Surrogate], x: Tensor) -> list[Tensor]:
+    scores = (surrogate.scores(x).float() for surrogate in surrogates)
+    return [values - values.mean(1, keepdim=True) for values in scores]
+
+
+class _Head(nn.Module):
+    """A weight for each surrogate that has the model's classes, and a linear read-out of all.
+
+    The read-out is what adapts a surrogate of other classes, such as one trained on ImageNet.
+    """
+
+    def __init__(self, widths: list[int], shared: list[int], n_classes: int) -> None:
+        super().__init__()
+        self.widths, self.shared = widths, shared
+        self.trust = nn.Parameter(torch.ones(len(shared)) / max(len(shared), 1))
+        self.read_out = nn.Parameter(torch.zeros(sum(widths), n_classes))
+        self.bias = nn.Parameter(torch.zeros(n_classes))
+
+    def forward(self, evidence: Tensor) -> Tensor:
+        logits = evidence @ self.read_out / evidence.shape[1] ** 0.5 + self.bias
+        parts = evidence.split(self.widths, 1)
+        for weight, number in zip(self.trust, self.shared, strict=True):
+            logits = logits + weight * parts[number]
+        return logits
+
+
+class _Adapted(nn.Module):
+    """The surrogates are borrowed: only the head is among its weights."""
+
+    def __init__(self, surrogates: Sequence[Surrogate], head: _Head) -> None:
+        super().__init__()
+        self.surrogates, self.head = surrogates, head
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(torch.cat(_evidence(self.surrogates, x), 1))
+
+
+@dataclass(frozen=True)
+class AdaptedSurrogates:
+    """Of each labelled image it keeps only the surrogates' scores, so training takes no time."""
+
+    @torch.no_grad()
+    def build(self, kit: Kit) -> _Adapted:
+        example = kit.audited.read([0]).to(kit.device)
+        widths = [part.shape[1] for part in _evidence(kit.surrogates, example)]
+        shared = [number for number, one in enumerate(kit.surrogates) if one.same_classes]
+        return _Adapted(kit.surrogates, _Head(widths, shared, kit.n_classes)).to(kit.device)
+
+    @torch.no_grad()
+    def encode(self, kit: Kit, x: Tensor) -> Tensor:
+        parts = x.split(rows_per_call(x, 64))
+        return torch.cat([torch.cat(_evidence(kit.surrogates, part), 1) for part in parts])
+
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+        model = self.build(kit)
+
+        def train(known: Labelled, new: int) -> None:
+            fit(model.head, (known.x, known.y), replace(regimen_for(new), rate=0.02), rng)
+
+        return model, train

@@ -1,0 +1,36 @@
+"""Attacks that are made on a learnt substitute."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+
+from foolmeter.attacks.ascent import FGSM, Ascent, Goal
+from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
+from foolmeter.attacks.substitute.loop import Extraction
+from foolmeter.core.constraints import Constraint
+
+
+@dataclass(frozen=True)
+class ViaSubstitute(Attack):
+    """Climb the substitute's loss from each input. With one step, that is UFGSM."""
+
+    needs: ClassVar[Need | None] = "labels"
+    extraction: Extraction
+    ascent: Ascent = FGSM
+
+    @property
+    def learner(self) -> Extraction:
+        return self.extraction
+
+    def check(self, kit: Kit) -> None:
+        self.extraction.blank(kit)
+
+    def prepare(
+        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+    ) -> Proposer:
+        assert stage is not None
+        model = self.extraction.restore(stage, kit)
+        return lambda x, labels, rng: self.ascent(
+            [Goal(model, labels, kit.target)], x, constraint, rng
+        )

@@ -1,0 +1,94 @@
+"""Our query strategy: varied copies of the audited inputs, moved onto the substitute's boundary."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.ascent import VALUES_PER_PASS
+from foolmeter.attacks.base import Kit
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.core import spatial
+from foolmeter.core.distortion import TINY, l2
+from foolmeter.core.keys import gaussian_like
+from foolmeter.data.splits import shuffled
+from foolmeter.models.committee import Committee
+from foolmeter.models.covariance import matrix_power, mean_covariance
+
+FEWEST_ORIGINALS = 128
+SMALLEST_ROUND = 50
+NOISE_WIDTH = 2.0
+
+
+def real_inputs(kit: Kit, count: int, rng: torch.Generator) -> Tensor:
+    """Random audited inputs: the attacker must see them to perturb them. The pool tops up a few."""
+    assert kit.pool is not None
+    spare = min(len(kit.pool), max(0, FEWEST_ORIGINALS - len(kit.audited)))
+    total = len(kit.audited) + spare
+    drawn = shuffled(total, rng)[torch.arange(count).numpy() % total] - spare
+    sources = (kit.audited, drawn[drawn >= 0]), (kit.pool, drawn[drawn < 0] + spare)
+    parts = [data.read(rows, kit.audited.shape[1:]) for data, rows in sources if len(rows)]
+    return torch.cat(parts).to(kit.device)
+
+
+def remix(x: Tensor, strength: float, rng: torch.Generator) -> Tensor:
+    """Stretch each epoch's spatial covariance at random, in weak directions as in strong ones."""
+    centre = x.mean((0, 2), keepdim=True)
+    covariance, channels = mean_covariance(x - centre), x.shape[1]
+    random = torch.randn(len(x), channels, channels, generator=rng).to(x)
+    stretch = torch.linalg.matrix_exp(strength * (random + random.mT) / (2 * channels) ** 0.5)
+    mixing = matrix_power(covariance, 0.5) @ stretch @ matrix_power(covariance, -0.5)
+    return centre + mixing @ (x - centre)
+
+
+@torch.enable_grad()
+def onto_boundary(model: nn.Module, x: Tensor, steps: int) -> Tensor:
+    """Newton's method on the gap between each input's two best classes."""
+    rivals, reach = None, l2(x - x.mean(spatial.trailing(x), keepdim=True)) / 2
+    for _ in range(steps):
+        scores = model(x := x.detach().requires_grad_())
+        rivals = scores.topk(2).indices if rivals is None else rivals
+        gap = scores.gather(1, rivals).diff()[:, 0]
+        gradient = torch.autograd.grad(gap.sum(), x)[0].nan_to_num(0.0, 0.0, 0.0)
+        slope = l2(gradient).clamp_min(TINY)
+        distance = (gap.detach() / slope).clamp(-reach, reach)
+        x = x.detach() - spatial.per_input(distance, x) * (gradient / spatial.per_input(slope, x))
+    return x
+
+
+@dataclass(frozen=True)
+class NearBoundary:
+    """Remixed channels teach a model of band power, and smooth noise one of waveforms.
+
+    Noise drowns the weak directions that a power model reads, so it is added to only as many
+    queries as the committee's trust in waveforms warrants. ``noise`` is in standard deviations.
+    """
+
+    first: int | None = 100
+    largest_round: int = 2048
+    stretch: float = 0.45
+    noise: float = 0.5
+    newton_steps: int = 2
+
+    def first_size(self, budget: int) -> int:
+        return min(budget // 2, self.first or budget)
+
+    def keep(self, first: Labelled) -> Labelled:
+        return first
+
+    def round_size(self, known: Labelled, spent: int) -> int:
+        return min(max(SMALLEST_ROUND, -(-spent // 2)), self.largest_round)
+
+    def queries(
+        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+    ) -> Tensor:
+        x, share = real_inputs(kit, count, rng), 0.5
+        scale = (x - x.mean(spatial.trailing(x), keepdim=True)).std()
+        if isinstance(committee := getattr(model, "network", None), Committee):
+            x = remix(x, self.stretch, rng)
+            share = float(committee.waveform_share.clamp(0.1, 0.9))
+        noise = spatial.blur(gaussian_like(x, rng), 13, NOISE_WIDTH)
+        noisy = spatial.per_input(torch.rand(count, generator=rng) < share, x).to(x)
+        x = kit.audited.domain.clip(x + noisy * noise * (self.noise * scale / noise.std()))
+        parts = x.split(max(1, VALUES_PER_PASS // x[0].numel()))
+        return torch.cat([onto_boundary(model, part, self.newton_steps) for part in parts])

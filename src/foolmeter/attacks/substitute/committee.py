@@ -1,0 +1,109 @@
+"""Train the committee: every member on all labels, and the trust on labels new to them."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.attacks.base import Kit
+from foolmeter.attacks.substitute.boundary import real_inputs
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.attacks.substitute.loop import Lesson
+from foolmeter.attacks.substitute.single import regimen_for, shrink
+from foolmeter.core.keys import seeded
+from foolmeter.core.training import Effort, optimise
+from foolmeter.models.classifier import COMMITTEE, Card, Classifier
+from foolmeter.models.committee import Committee
+from foolmeter.models.fitting import BATCH, class_weights, cross_entropy, fit, predict
+
+INPUTS_TO_SETTLE = 256
+FEWEST_TO_SPLIT = 30
+WAVEFORM_MEMBERS = 2
+SPARSITY = 0.02
+# A member that fits a little by chance can have a huge and useless gradient.
+SMALLEST_INFLUENCE = 0.35
+
+
+@dataclass(frozen=True)
+class CommitteeStudent:
+    def build(self, kit: Kit) -> Classifier:
+        card = replace(Card.for_data("eegnet", kit.audited), architecture=COMMITTEE)
+        return Classifier(card).to(kit.device)
+
+    def encode(self, kit: Kit, x: Tensor) -> Tensor:
+        return x
+
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+        with seeded(rng):
+            model = self.build(kit)
+        assert isinstance(model.network, Committee)
+        unlabelled = real_inputs(kit, INPUTS_TO_SETTLE, rng)
+        model.set_scaling(unlabelled)
+        model.network.settle(model.scale(unlabelled))
+        shrink(model)
+        return model.eval(), _Rounds(model, model.network, rng)
+
+
+@dataclass
+class _Rounds:
+    """``opinions`` holds what each member said of each query before its label was known."""
+
+    model: Classifier
+    committee: Committee
+    rng: torch.Generator
+    features: list[Tensor] = field(default_factory=list)
+    opinions: list[Tensor] = field(default_factory=list)
+
+    def __call__(self, known: Labelled, new: int) -> None:
+        if not self.features and new >= FEWEST_TO_SPLIT:
+            # Hold a third of the first set back for a moment, to have fresh labels to weigh on.
+            new //= 3
+            self._round(known.take(torch.arange(len(known) - new)), len(known) - new)
+        if new:
+            self._round(known, new)
+
+    def _round(self, known: Labelled, new: int) -> None:
+        committee, x = self.committee, self.model.scale(known.x)
+        features = torch.cat([committee.tangent(part) for part in x[-new:].split(BATCH)])
+        if self.features:
+            with torch.no_grad():
+                own = torch.stack([predict(member, x[-new:]) for member in committee.networks], 2)
+                self.opinions.append(torch.cat([own, committee.heads(features)], 2))
+            self._weigh(known.y)
+        self.features.append(features)
+        for member in committee.networks:
+            fit(member, (x, known.y), regimen_for(new), self.rng)
+        self._fit_heads(torch.cat(self.features), known.y)
+
+    def _fit_heads(self, features: Tensor, y: Tensor) -> None:
+        heads, weights = self.committee.heads, class_weights(y)
+
+        def loss_at(step: int) -> Tensor:
+            prior = heads.weight.square().sum() / (2 * len(y))
+            return cross_entropy(heads(features), y, weights) + prior
+
+        optimise(heads, torch.optim.Adam(heads.parameters(), 0.03), loss_at, Effort(steps=60))
+
+    def _weigh(self, y: Tensor) -> None:
+        """Stacking: the non-negative mix that best predicts fresh labels, the later ones most."""
+        opinions = torch.cat(self.opinions)
+        opinions = opinions - opinions.mean(1, keepdim=True)
+        spread = opinions.square().mean((0, 1)).sqrt().clamp_min(1e-6)
+        opinions, y = opinions / spread, y[-len(opinions) :]
+        recency = torch.linspace(0.5, 1.5, len(y), device=y.device)
+        mix = nn.ParameterList([torch.full_like(spread, 0.1)])
+
+        def loss_at(step: int) -> Tensor:
+            losses = F.cross_entropy(opinions @ mix[0], y, reduction="none")
+            return (losses * recency).mean() + SPARSITY * mix[0].sum()
+
+        optimiser, limit = torch.optim.Adam(mix.parameters(), 0.04), Effort(steps=80)
+        optimise(mix, optimiser, loss_at, limit, after_step=lambda _: mix[0].data.clamp_(min=0))
+        influence = mix[0].detach()
+        if influence.any():
+            influence = influence * (influence > SMALLEST_INFLUENCE * influence.max())
+            self.committee.trust.copy_(influence / spread)
+            self.committee.waveform_share.copy_(
+                influence[:WAVEFORM_MEMBERS].sum() / influence.sum()
+            )

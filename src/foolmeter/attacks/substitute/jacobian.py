@@ -1,0 +1,42 @@
+"""Jacobian augmentation in Zhang and Wu's form: the baseline of the query-synthesis paper."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.ascent import FGSM, Goal
+from foolmeter.attacks.base import Kit
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.core.constraints import Constraint
+
+
+@dataclass(frozen=True)
+class PublishedStart:
+    """Both published methods begin from real inputs, with the classes balanced by discarding."""
+
+    def first_size(self, budget: int) -> int:
+        return budget // 2
+
+    def keep(self, first: Labelled) -> Labelled:
+        return first.balanced()
+
+
+@dataclass(frozen=True)
+class Jacobian(PublishedStart):
+    """Each labelled input yields one query, a signed step up the substitute's loss.
+
+    ``step`` is in standard deviations. The set doubles each round, as far as the budget goes.
+    """
+
+    step: float = 0.5
+
+    def round_size(self, known: Labelled, spent: int) -> int:
+        return len(known)
+
+    def queries(
+        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+    ) -> Tensor:
+        source = known.take(torch.randperm(len(known), generator=rng)[:count])
+        box = Constraint(kit.audited.domain, "linf", self.step * kit.audited.std)
+        return source.x + FGSM([Goal(model, source.y)], source.x, box, rng)

@@ -1,0 +1,96 @@
+"""One pattern for every input, learnt on the substitute from the attacker's pool."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.ascent import VALUES_PER_PASS
+from foolmeter.attacks.base import Kit, Proposer, Stage
+from foolmeter.attacks.substitute.attack import ViaSubstitute
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.losses import log_odds, margin
+from foolmeter.core.spatial import resize
+from foolmeter.core.training import Effort, optimise
+from foolmeter.data.splits import shuffled
+from foolmeter.models.fitting import BATCH, predict
+
+STEPS = 40
+MOST_STARTS = 4
+MOST_EXAMPLES, MOST_VALUES = 256, 2**24
+
+
+@dataclass(frozen=True)
+class Universal(ViaSubstitute):
+    """Total loss minimisation (Liu et al. 2021), under a hard bound. It asks about no input."""
+
+    asks_label: ClassVar[bool] = False
+
+    def prepare(
+        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+    ) -> Proposer:
+        assert stage is not None and kit.pool is not None
+        shape = kit.audited.shape
+        count = min(MOST_EXAMPLES, max(1, MOST_VALUES // torch.Size(shape).numel()))
+        x = kit.pool.read(shuffled(len(kit.pool), rng)[:count], shape[1:]).to(kit.device)
+        model = self.extraction.restore(stage, kit)
+        pattern = _Search(model, x, constraint, kit.target, rng).best()
+        return lambda x, labels, rng: resize(pattern, x.shape[2:]).expand_as(x)
+
+
+class _Search:
+    """The pattern is kept in units of the radius, which is the median one if eps is relative."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        x: Tensor,
+        constraint: Constraint,
+        target: int | None,
+        rng: torch.Generator,
+    ) -> None:
+        self.model, self.x, self.target, self.rng = model, x, target, rng
+        self.labels = predict(model, x).argmax(1)
+        self.radius = constraint.radius(x).median()
+        # With no bounds of its own: each image clips the pattern in its own way.
+        free = replace(constraint.domain, axes=1)
+        self.unit = replace(constraint, domain=free, eps=1.0, relative=False, quoted_for=None)
+        self.batch = max(1, min(BATCH, VALUES_PER_PASS // x[0].numel()))
+
+    @torch.enable_grad()
+    def best(self) -> Tensor:
+        """One pattern cannot move all classes alike, so start against each common one in turn."""
+        common = self.labels.bincount().argsort(descending=True, stable=True)[:MOST_STARTS]
+        groups = [(self.labels == label).nonzero()[: self.batch, 0] for label in common]
+        pattern = nn.Parameter(
+            max((self._start(rows) for rows in groups if len(rows)), key=self._success)
+        )
+        rate = 0.2 if self.unit.norm == "linf" else 0.2 / pattern.numel() ** 0.5
+
+        def loss_at(step: int) -> Tensor:
+            rows = torch.randperm(len(self.x), generator=self.rng)[: self.batch]
+            odds = log_odds(self._scores(pattern, rows), self.labels[rows], self.target)
+            return -odds.sigmoid().mean()
+
+        def project(step: int) -> None:
+            pattern.data = self.unit.project(pattern.data, pattern.data)
+
+        optimiser = torch.optim.Adam([pattern], rate, eps=1e-20)
+        optimise(nn.ParameterList([pattern]), optimiser, loss_at, Effort(STEPS), after_step=project)
+        return pattern.detach() * self.radius
+
+    def _scores(self, pattern: Tensor, rows: Tensor) -> Tensor:
+        x = self.x[rows]
+        return self.model(x + self.radius * self.unit.land(pattern.expand_as(x), self.rng))
+
+    def _start(self, rows: Tensor) -> Tensor:
+        zero = torch.zeros_like(self.x[:1], requires_grad=True)
+        odds = log_odds(self._scores(zero, rows), self.labels[rows], self.target)
+        return self.unit.saturate(zero.detach(), torch.autograd.grad(odds.sum(), zero)[0])
+
+    @torch.no_grad()
+    def _success(self, pattern: Tensor) -> float:
+        parts = torch.arange(len(self.x)).split(self.batch)
+        scores = torch.cat([self._scores(pattern, rows) for rows in parts])
+        return float((margin(scores, self.labels, self.target) > 0).float().mean())

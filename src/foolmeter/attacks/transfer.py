@@ -1,0 +1,49 @@
+"""Attacks made on the attacker's own models."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.ascent import FGSM, Ascent, Goal
+from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
+from foolmeter.attacks.transforms import vary_image, vary_signal
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.errors import InputError, listed
+from foolmeter.core.oracle import FAILED
+
+IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_image, copies=2, smoothing=0.7)
+SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)
+
+
+@dataclass(frozen=True)
+class Transfer(Attack):
+    """Climb the summed loss of all surrogates, in one signed step or with every aid to transfer."""
+
+    needs: ClassVar[Need | None] = "surrogate"
+    one_step: bool = False
+
+    def check(self, kit: Kit) -> None:
+        strangers = [one.name for one in kit.surrogates if not one.same_classes]
+        if kit.target is not None and strangers:
+            raise InputError(
+                f"A targeted transfer needs surrogates with the model's classes, and "
+                f"{listed(strangers)} has others. Use --attack substitute, which adapts them."
+            )
+
+    def prepare(
+        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+    ) -> Proposer:
+        iterative = IMAGE_TRANSFER if constraint.domain.is_image else SIGNAL_TRANSFER
+        ascent = FGSM if self.one_step else iterative
+
+        def propose(x: Tensor, labels: Tensor, rng: torch.Generator) -> Tensor:
+            unknown = torch.full_like(labels, FAILED)
+            goals = [
+                Goal(surrogate.scores, labels if surrogate.same_classes else unknown, kit.target)
+                for surrogate in kit.surrogates
+            ]
+            return ascent(goals, x, constraint, rng)
+
+        return propose

@@ -1,0 +1,1 @@
+"""The judge, the metrics, and the checks that come before an audit."""

@@ -1,0 +1,98 @@
+"""Learn how to read a model, and whether it can be audited, from a few clean inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter.core.errors import InputError, ModelError
+from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of
+from foolmeter.core.oracle import FAILED, Meter, rows_per_call
+from foolmeter.core.samples import Samples, to_stored, to_tensor
+from foolmeter.targets.model import Model
+from foolmeter.targets.reading import Reading, call, infer_reading, known_reading
+
+PROBES = 64
+LARGEST_PROBE = 2**24
+SINGLE_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Examined:
+    """``key`` changes with the model. ``unsteady`` is the share of answers that did not repeat."""
+
+    reading: Reading
+    key: str
+    unsteady: float = 0.0
+
+
+def examine(
+    model: Model, data: Samples, named: Sequence[str], journal: Journal, batch_size: int
+) -> Examined:
+    """Our own files and timm's models cost no queries. Any other is asked `PROBES` inputs twice."""
+    model.adapt_to(data)
+    if model.key is not None:
+        reading = known_reading(model, data, named)
+        return Examined(reading, key_of(model.key, reading.classes))
+    x = _probe_inputs(data)
+    output = _first_output(model, x, journal, batch_size)
+    reading = infer_reading(model, output, data, named)
+    # Blends lie nearer to the boundaries, where a changed model is likelier to answer otherwise.
+    x[1::2] = to_tensor(to_stored((x[::2] + x[1::2]) / 2))
+    meter = Meter(reading, journal, batch_size)
+    first, second = (meter.ask(x, "checks", retry=True) for _ in range(2))
+    answered = (first.labels != FAILED) & (second.labels != FAILED)
+    unsteady = float((first.labels != second.labels)[answered].sum() / answered.sum().clamp_min(1))
+    scores = None if first.scores is None else first.scores.round(decimals=3)
+    reading.last_error = None
+    key = key_of(model.source_key, first.labels, scores, reading.classes)
+    return Examined(reading, key, unsteady)
+
+
+def _probe_inputs(data: Samples) -> Tensor:
+    """An even number of inputs of the commonest shape, from all over the data."""
+    alike = np.flatnonzero([shape == data.shape for shape in data.shapes])
+    pairs = np.clip(LARGEST_PROBE // (2 * np.prod(data.shape)), 1, PROBES // 2)
+    return data.read(alike[np.linspace(0, len(alike) - 1, 2 * pairs).astype(np.int64)])
+
+
+def _first_output(model: Model, x: Tensor, journal: Journal, batch_size: int) -> np.ndarray:
+    """The raw output on clean inputs. A module that refuses 3 axes gets ``(n, 1, C, T)``."""
+    errors: list[ModelError] = []
+
+    def attempt(parts: Sequence[Tensor]) -> list[np.ndarray]:
+        outputs = []
+        for part in parts:
+            journal.enter(phase="checks", rows=len(part))
+            try:
+                with torch.no_grad():
+                    outputs.append(call(model, part))
+            except ModelError as error:
+                errors.append(error)
+        return outputs
+
+    network = model.network
+    layouts = [False, True] if network is not None and x.ndim == 3 else [False]
+    for parts in (x.split(rows_per_call(x, batch_size)), x[:SINGLE_TRIES].split(1)):
+        for planar in layouts:
+            if network is not None:
+                network.planar = planar
+            if outputs := attempt(parts):
+                return np.concatenate(outputs)
+    raise errors[0]
+
+
+def require_gradients(reading: Reading, x: Tensor, role: str) -> None:
+    """Refuse a model whose scores cannot be differentiated. It sends one row."""
+    network, name = reading.model.network, reading.model.name
+    if network is None or reading.form == "labels":
+        raise InputError(f"{role} must be a torch module that returns scores, and {name} is not.")
+    try:
+        with torch.enable_grad():
+            probe = x[:1].clone().requires_grad_()
+            torch.autograd.grad(network(probe).sum(), probe)
+    except Exception as error:
+        raise InputError(f"{role} must have gradients, but {name} gave none: {error}") from error

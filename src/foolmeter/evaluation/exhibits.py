@@ -1,0 +1,81 @@
+"""The arrays behind the report's figures. With them, a report is rebuilt without model or data."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pywt
+import torch
+from torch import Tensor, nn
+
+from foolmeter.core import wavelets
+from foolmeter.core.distortion import TINY, l2
+from foolmeter.core.features import features, find_blocks
+from foolmeter.core.samples import Samples, to_stored, to_tensor
+from foolmeter.core.spatial import resize
+
+Arrays = dict[str, np.ndarray]
+INPUTS_AVERAGED = 200
+INPUTS_THROUGH_LAYERS = 8
+PICTURES = 3
+PICTURE_SIDE = 320
+DEEPEST_LEVEL = 5
+MORLET = "cmor1.5-1.0"
+
+
+def gather(shards: Iterable[Arrays], data: Samples) -> tuple[Tensor, Tensor, Arrays]:
+    """Some clean inputs of one shape and their adversarial twins, the fooled ones first."""
+    shard = max(shards, key=lambda one: int((one["status"] == "fooled").sum()))
+    rows = np.argsort(shard["status"] != "fooled", kind="stable")[:INPUTS_AVERAGED]
+    outcomes = {name: shard[name][rows] for name in ("index", "before", "after", "status")}
+    positions = np.searchsorted(data.rows, outcomes["index"])
+    return data.read(positions), to_tensor(shard["X"][rows]), outcomes
+
+
+def exhibit(x: Tensor, adversarial: Tensor, outcomes: Arrays, network: nn.Module | None) -> Arrays:
+    """One run's examples, its energy by wavelet level, and its effect on ``network``'s layers."""
+    count = PICTURES if x.ndim == 4 else 1
+    clean, twin = x[:count], adversarial[:count]
+    if x.ndim == 4 and (excess := max(x.shape[2:]) / PICTURE_SIDE) > 1:
+        sides = [max(1, round(side / excess)) for side in x.shape[2:]]
+        clean, twin = resize(clean, sides), resize(twin, sides)
+    arrays = {"clean": to_stored(clean), "adversarial": to_stored(twin)}
+    arrays |= {name: values[:count] for name, values in outcomes.items()}
+    if levels := min(DEEPEST_LEVEL, wavelets.max_level(x.shape[2:])):
+        energy = wavelets.energy_by_level((adversarial - x).double(), levels).sum(0)
+        arrays["energy"] = (energy / energy.sum().clamp_min(TINY)).numpy()
+    if network is not None:
+        arrays |= _feature_change(network, x[:INPUTS_THROUGH_LAYERS], adversarial)
+    fooled = torch.from_numpy(outcomes["status"] == "fooled")
+    if x.ndim == 3 and fooled.any() and x.shape[-1] >= 16:
+        arrays |= _spectrograms(x, adversarial, fooled)
+    return arrays
+
+
+@torch.no_grad()
+def _feature_change(network: nn.Module, x: Tensor, adversarial: Tensor) -> Arrays:
+    blocks = find_blocks(network, x)
+    if not blocks:
+        return {}
+    changes = []
+    for pair in zip(x, adversarial, strict=False):
+        maps = features(network, blocks, torch.stack(pair))
+        changes.append([float(l2(m[1:] - m[:1]) / l2(m[:1]).clamp_min(TINY)) for m in maps])
+    return {"layers": np.array([b.name for b in blocks]), "layer_change": np.mean(changes, axis=0)}
+
+
+def _spectrograms(x: Tensor, adversarial: Tensor, fooled: Tensor) -> Arrays:
+    """Mean Morlet amplitudes of originals, successes and their perturbations, on one channel."""
+    change = (adversarial - x)[fooled]
+    channel = int(change.double().square().sum((0, 2)).argmax())
+    cycles = np.geomspace(max(3 / x.shape[-1], 0.005), 0.45, 40)
+    scales = pywt.frequency2scale(MORLET, cycles)
+    maps = []
+    for epochs in (x, adversarial[fooled], change):
+        rows = epochs[:, channel].double().numpy()
+        transform = pywt.cwt(rows - rows.mean(1, keepdims=True), scales, MORLET, method="fft")[0]
+        maps.append(np.abs(transform).mean(1) * 2 / np.sqrt(scales)[:, None])
+    return {
+        "spectrograms": np.array(maps, dtype=np.float32),
+        "cycles_per_sample": cycles,
+        "channel": np.array(channel),
+    }

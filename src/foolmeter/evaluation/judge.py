@@ -1,0 +1,64 @@
+"""Attacks propose, and the judge decides. Every figure of an audit derives from its rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter.core import distortion
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.oracle import FAILED, Meter
+from foolmeter.core.samples import to_stored
+
+VOTES_IF_RANDOM = 9
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A model that answers at random is asked ``votes`` times, and its commonest answer counts."""
+
+    meter: Meter
+    votes: int = 1
+
+    def predict(self, x: Tensor, phase: str = "clean") -> Tensor:
+        return self._ballots(x, phase).mode(1).values
+
+    def decide(
+        self,
+        x: Tensor,
+        change: Tensor,
+        constraint: Constraint,
+        before: Tensor,
+        rng: torch.Generator,
+    ) -> dict[str, np.ndarray]:
+        """Make the proposal legal and storable, ask the model afresh, and measure the change."""
+        adversarial = constraint.settle(x, constraint.land(change.detach(), rng))
+        ballots = self._ballots(adversarial, "judging")
+        after = ballots.mode(1).values
+        if self.votes > 1:
+            after = self._beyond_chance(x, before, ballots, after)
+        columns = {"before": before, "after": after} | distortion.measure(x, adversarial)
+        if constraint.subspaces:
+            columns["leak"] = constraint.leak(adversarial - x)
+        rows = {name: values.cpu().numpy() for name, values in columns.items()}
+        return {"X": to_stored(adversarial), "status": status(rows["before"], rows["after"])} | rows
+
+    def _ballots(self, x: Tensor, phase: str) -> Tensor:
+        asked = [self.meter.ask(x, phase, retry=True).labels for _ in range(self.votes)]
+        return torch.stack(asked, dim=1)
+
+    def _beyond_chance(self, x: Tensor, before: Tensor, ballots: Tensor, after: Tensor) -> Tensor:
+        """Credit a flip only if the clean label lost over half of all votes against fresh ones."""
+        flipped = (after != before) & (after != FAILED)
+        label = before[flipped, None]
+        kept = (self._ballots(x[flipped], "judging") == label).sum(1)
+        lost = kept - (ballots[flipped] == label).sum(1)
+        after[flipped] = torch.where(2 * lost > self.votes, after[flipped], before[flipped])
+        return after
+
+
+def status(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """``fooled``, ``held`` or ``error`` for each input."""
+    answered = (before != FAILED) & (after != FAILED)
+    return np.where(answered, np.where(before == after, "held", "fooled"), "error")

@@ -1,0 +1,111 @@
+"""Rates with 95% intervals, from the judge's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core.oracle import FAILED
+from foolmeter.core.samples import Rows
+
+RESAMPLES = 2000
+Z = 1.959964
+Interval = list[float]
+
+
+def wilson(rate: float, count: float) -> Interval:
+    centre = (rate + Z**2 / (2 * count)) / (1 + Z**2 / count)
+    half = Z * np.sqrt(rate * (1 - rate) / count + Z**2 / (4 * count**2)) / (1 + Z**2 / count)
+    return [max(0.0, min(rate, float(centre - half))), min(1.0, max(rate, float(centre + half)))]
+
+
+def mean_rate(
+    hits: np.ndarray, strata: Rows, subjects: np.ndarray | None
+) -> tuple[float, Interval]:
+    """The mean over strata of the share of hits, with its interval.
+
+    That is Wilson's interval, widened to hold the one from resampling whole subjects. A bootstrap
+    alone is too narrow with few subjects, and empty at 0% and 100%.
+    """
+    strata = np.unique(strata, return_inverse=True)[1]
+    people = (
+        np.zeros_like(strata) if subjects is None else np.unique(subjects, return_inverse=True)[1]
+    )
+    counts, wins = np.zeros((2, people.max() + 1, strata.max() + 1))
+    np.add.at(counts, (people, strata), 1)
+    np.add.at(wins, (people, strata), hits)
+    sizes = counts.sum(0)
+    rate = float((wins.sum(0) / sizes).mean())
+    low, high = wilson(rate, len(sizes) ** 2 / (1 / sizes).sum())
+    if (n := len(counts)) > 1:
+        draws = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+        with np.errstate(invalid="ignore"):
+            resampled = np.nanmean((draws @ wins) / (draws @ counts), axis=1)
+        lower, upper = np.quantile(resampled, [0.025, 0.975])
+        low, high = min(low, float(lower)), max(high, float(upper))
+    return rate, [low, high]
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """The clean predictions, the true labels and the subjects that a run is measured against."""
+
+    before: Rows
+    y: Rows | None = None
+    subjects: np.ndarray | None = None
+    target: int | None = None
+
+    def only(self, mask: np.ndarray) -> "Scorecard":
+        return Scorecard(
+            self.before[mask], None if self.y is None else self.y[mask], None, self.target
+        )
+
+    def clean(self) -> dict[str, Any]:
+        answered = self.before != FAILED
+        counts = {"n": len(answered), "errors": int((~answered).sum())}
+        return counts | self._accuracies(self.before == self.y, answered)
+
+    def run(self, after: Rows) -> dict[str, Any]:
+        """One attack's figures. Inputs on which the model failed are counted apart."""
+        answered = (self.before != FAILED) & (after != FAILED)
+        figures: dict[str, Any] = {"errors": int((~answered).sum())}
+        figures |= self._rate("flip_rate", after != self.before, answered)
+        figures |= self._accuracies(after == self.y, answered)
+        robust = (after == self.y) & (self.before == self.y)
+        figures |= self._accuracies(robust, np.ones_like(answered), "robust_")
+        if self.target is not None:
+            others = answered & (self.before != self.target)
+            figures |= self._rate("target_rate", after == self.target, others)
+        return figures
+
+    def worst_case(self, afters: Sequence[Rows]) -> dict[str, Any]:
+        """Each input's worst outcome. It is robust if right before and after every attack."""
+        stacked = np.stack(afters)
+        failed = (stacked == FAILED).any(0)
+        flipped = ((stacked != self.before) & (stacked != FAILED)).any(0)
+        figures: dict[str, Any] = {"errors": int((failed | (self.before == FAILED)).sum())}
+        figures |= self._rate("flip_rate", flipped, (self.before != FAILED) & (flipped | ~failed))
+        robust = (self.before == self.y) & ~flipped & ~failed
+        return figures | self._accuracies(robust, np.ones_like(failed), "robust_")
+
+    def _accuracies(self, right: np.ndarray, among: np.ndarray, prefix: str = "") -> dict[str, Any]:
+        among = among & (self.y is not None)
+        plain = self._rate(f"{prefix}accuracy", right, among)
+        return plain | self._rate(f"{prefix}balanced_accuracy", right, among, self.y)
+
+    def _rate(
+        self, name: str, hits: np.ndarray, among: np.ndarray, strata: Rows | None = None
+    ) -> dict[str, Any]:
+        if not among.any():
+            return {name: None, f"{name}_interval": None}
+        strata = np.zeros(len(among), dtype=np.int64) if strata is None else strata
+        subjects = None if self.subjects is None else self.subjects[among]
+        rate, interval = mean_rate(hits[among], strata[among], subjects)
+        return {name: rate, f"{name}_interval": interval}
+
+
+def queries_to_halve(curve: Sequence[dict[str, Any]], clean: float, chance: float) -> int | None:
+    """The first measured budget that leaves at most half of the margin over chance."""
+    halfway = (clean + chance) / 2
+    return next((p["queries"] for p in curve if p["robust_balanced_accuracy"] <= halfway), None)
