@@ -1,0 +1,3 @@
+from foolmeter.cli.main import main
+
+main()

@@ -1,0 +1,114 @@
+"""``foolmeter audit``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from foolmeter.cli import options as shared
+from foolmeter.core.errors import ModelError
+
+if TYPE_CHECKING:
+    from foolmeter.report.folder import Report
+
+ATTACK_HELP = (
+    "noise, jacobian, synthesis, substitute, universal, fgsm, transfer, gap, wgap or white-box. "
+    "Repeatable.  [default: the strongest that the budgets allow, and noise]"
+)
+
+
+def audit(
+    context: typer.Context,
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="FILE.safetensors, timm:NAME or file.py:object.")
+    ],
+    data: shared.Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write. The same command resumes.")],
+    attack: Annotated[list[str] | None, Option(metavar="NAME", help=ATTACK_HELP)] = None,
+    access: Annotated[
+        str, Option(metavar="labels|scores", help="What the attacker sees.")
+    ] = "labels",
+    queries: Annotated[
+        int, Option(metavar="N", help="Cap on each attack's one-off queries.")
+    ] = 1000,
+    queries_per_input: Annotated[
+        int, Option(metavar="M", help="Cap on each attack's queries about one input.")
+    ] = 100,
+    eps: Annotated[
+        list[str] | None, Option(metavar="E", help=f"Repeatable. {shared.EPS_HELP}")
+    ] = None,
+    norm: shared.Norm = "linf",
+    band: Annotated[
+        str | None, Option(metavar="LO-HI", help="Keep the perturbation in this band, in Hz.")
+    ] = None,
+    level: shared.Level = None,
+    wavelet: shared.Wavelet = "db2",
+    channels: Annotated[
+        str | None, Option(metavar="A,B,...", help="Perturb only these channels.")
+    ] = None,
+    jitter: Annotated[
+        float | None, Option(metavar="MS", help="The perturbation lands up to this early or late.")
+    ] = None,
+    target: shared.Target = None,
+    pool: Annotated[
+        str | None,
+        Option(metavar="DATA", help="The attacker's unlabelled inputs.  [default: split off DATA]"),
+    ] = None,
+    substitute: Annotated[
+        str | None,
+        Option(
+            metavar="ARCH", help="What jacobian and synthesis train: eegnet, deep, shallow or cnn."
+        ),
+    ] = None,
+    synthesis_noise: Annotated[
+        str,
+        Option(metavar="white|band|literal", help="The noise that spreads synthesis's queries."),
+    ] = "white",
+    surrogate: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="A model that the attacker owns. Repeatable."),
+    ] = None,
+    generator: Annotated[
+        str | None, Option(metavar="FILE", help="A file from 'foolmeter generator'.")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="The label of each score column, or 0..999.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option(metavar="N", help="Audit at most this many inputs.")
+    ] = None,
+    seed: shared.Seed = 0,
+    device: shared.Device = None,
+    batch_size: Annotated[int, Option(metavar="N", help="The most rows in one query call.")] = 64,
+    fail_under: Annotated[
+        float | None,
+        Option(metavar="X", help="Exit with 1 if robust balanced accuracy is below X (0 to 1)."),
+    ] = None,
+    quiet: shared.Quiet = False,
+) -> None:
+    """Attack a model, and write a report."""
+    from foolmeter import api
+
+    finish(api.audit(**context.params))
+
+
+def finish(report: "Report") -> None:
+    """Print the summary, and exit as ``--fail-under`` demands."""
+    from foolmeter.report import terminal, verdict
+    from foolmeter.report.folder import PAGE
+    from foolmeter.report.wording import percent
+
+    terminal.print_summary(report.results)
+    typer.echo(f"\nReport: {(report.folder / PAGE).resolve()}")
+    if report.passed is False:
+        if errors := verdict.model_errors(report.results):
+            raise ModelError(
+                f"The model failed on {errors} inputs, so it cannot pass --fail-under."
+            )
+        robust, least = report.robust_balanced_accuracy, report.results["fail_under"]
+        found = "unknown" if robust is None else percent(robust)
+        typer.echo(
+            f"Robust balanced accuracy is {found}, and {percent(least)} is required.", err=True
+        )
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""The jobs behind the commands: the only place where the parts are wired together."""

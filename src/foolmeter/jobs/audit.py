@@ -1,0 +1,70 @@
+"""An audit, from the user's model, data and options to its results."""
+
+import json
+from typing import Any
+
+from foolmeter.attacks.substitute.loop import Extraction
+from foolmeter.core import progress
+from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of
+from foolmeter.evaluation.exhibits import exhibit, gather
+from foolmeter.jobs.case import Brief, Case, open_case
+from foolmeter.jobs.results import Record, compile_results
+from foolmeter.jobs.runner import Result, Runner
+from foolmeter.jobs.store import Arrays, Store
+from foolmeter.models.classifier import Classifier
+
+
+def run_audit(brief: Brief, store: Store) -> Record:
+    """Do whatever the store lacks, and return the contents of ``results.json``."""
+    case = open_case(brief, store)
+    progress.say(brief.division.account)
+    runner = Runner(case, store)
+    before = runner.before
+    # One eps gives no curve, so for signals, where it is cheap, a few multiples are judged too.
+    sweep = len(brief.options.eps) < 2 and not case.audited.domain.is_image
+    plain = case.runs[0].constraint
+    results = [runner.execute(run, sweep and run.constraint == plain) for run in case.runs]
+    exhibits = [_exhibit(result, case, store) for result in results]
+    record = compile_results(case, before, results, store.ledger())
+    for run, result, name in zip(record["runs"], results, exhibits, strict=False):
+        run |= {"exhibit": name, "substitute": _save_substitute(result, case, store)}
+    tasks = [[result.learnt.key, *(shard.name for shard in result.shards)] for result in results]
+    record["id"] = key_of(tasks, record["threat"], case.audited.subjects)
+    if store.reused:
+        progress.say(f"Reused {store.reused} finished tasks from {store.root}.")
+    return json.loads(json.dumps(record, allow_nan=False))
+
+
+def _save_substitute(result: Result, case: Case, store: Store) -> str | None:
+    """Write a learnt substitute as a model file, to audit or to give as a ``--surrogate``."""
+    learner, stages = result.run.attack.learner, result.learnt.stages
+    if not isinstance(learner, Extraction) or not stages:
+        return None
+    model = learner.restore(stages[-1], case.kit)
+    if not isinstance(model, Classifier):
+        return None
+    name = f"substitutes/{result.run.name}-{key_of(result.learnt.key)[:8]}.safetensors"
+    model.save(store.root / name)
+    return name
+
+
+def _exhibit(result: Result, case: Case, store: Store) -> str | None:
+    """Store what the figures need. Inner layers are read only from our own files and timm's."""
+    if result.run.comparison or not result.shards:
+        return None
+    model = case.brief.model
+    inspected = model.network if model.key and case.audited.domain.is_image else None
+
+    def work(journal: Journal) -> Arrays:
+        x, adversarial, outcomes = gather((shard.read() for shard in result.shards), case.audited)
+        if inspected is None:
+            return exhibit(x, adversarial, outcomes, None)
+
+        def count(_: Any, inputs: Any) -> None:
+            journal.enter(phase="figures", rows=len(inputs[0]))
+
+        with inspected.register_forward_pre_hook(count):
+            return exhibit(x, adversarial, outcomes, inspected)
+
+    return store.task(f"tasks/exhibit-{key_of(result.shards[0].name)}", work).name

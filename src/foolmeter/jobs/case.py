@@ -1,0 +1,99 @@
+"""Load and check everything that an audit needs, refusing bad input before queries are spent."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from foolmeter.attacks.base import Kit
+from foolmeter.core.devices import choose_device
+from foolmeter.core.errors import InputError
+from foolmeter.core.keys import key_of
+from foolmeter.core.samples import Samples
+from foolmeter.data.load import load_data
+from foolmeter.evaluation.checks import Examined, examine, require_gradients
+from foolmeter.jobs.division import Division, divide
+from foolmeter.jobs.options import Options
+from foolmeter.jobs.plan import Run, plan
+from foolmeter.jobs.store import Store
+from foolmeter.jobs.surrogates import as_surrogate, read_surrogate
+from foolmeter.models.generator import Generator, load_generator
+from foolmeter.targets.classes import align, class_named
+from foolmeter.targets.load import load_model
+from foolmeter.targets.model import Model
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that can be settled without asking the model."""
+
+    options: Options
+    device: torch.device
+    model: Model
+    data: Samples
+    division: Division
+    surrogates: list[Examined]
+    generator: Generator | None
+    runs: list[Run]
+
+
+@dataclass(frozen=True)
+class Case:
+    """An audit that is ready to run. The labels of ``audited`` are the model's class numbers."""
+
+    brief: Brief
+    examined: Examined
+    audited: Samples
+    kit: Kit
+    runs: list[Run]
+
+
+def prepare(model: Any, data: Any, options: Options) -> Brief:
+    device = choose_device(options.device)
+    samples, loaded = load_data(data), load_model(model, device)
+    loaded.adapt_to(samples)
+    if options.fail_under is not None and samples.y is None:
+        raise InputError(f"--fail-under needs true labels, and {samples.name} has none.")
+    generator = options.generator
+    if generator is not None and not isinstance(generator, Generator):
+        generator = load_generator(generator)
+        generator.network.to(device)
+    runs = plan(options, loaded, samples, generator)
+    if options.fail_under is not None and {run.name for run in runs} <= {"noise", "white-box"}:
+        raise InputError("--fail-under needs a black-box attack, not only noise or white-box.")
+    needs_pool = any(run.attack.learner is not None for run in runs)
+    division = divide(samples, loaded, options, needs_pool)
+    surrogates = [read_surrogate(spec, samples, device) for spec in options.surrogate]
+    return Brief(options, device, loaded, samples, division, surrogates, generator, runs)
+
+
+def open_case(brief: Brief, store: Store) -> Case:
+    """Ask the model a few clean inputs if need be, and match its classes with the data's."""
+    options, model, division = brief.options, brief.model, brief.division
+    journal = store.journal(f"checks/{key_of(model.name, model.source_key, brief.data.key)}")
+    examined = examine(model, brief.data, options.classes, journal, options.batch_size)
+    audited = align(division.audited, examined.reading.classes, model.aliases)
+    assert audited.classes is not None
+    runs = brief.runs
+    if model.key is None and (ceilings := [r for r in runs if r.attack.needs == "gradients"]):
+        journal.enter(phase="checks", rows=int(examined.reading.form != "labels"))
+        try:
+            require_gradients(examined.reading, audited.read([0]), "For white-box, the model")
+        except InputError:
+            if not ceilings[0].comparison:
+                raise
+            runs = [run for run in runs if run.attack.needs != "gradients"]
+    target = None
+    if options.target is not None:
+        target = class_named(options.target, audited.classes, model.aliases)
+    kit = Kit(
+        audited=replace(audited, y=None),
+        device=brief.device,
+        pool=None if division.pool is None else replace(division.pool, y=None),
+        surrogates=tuple(as_surrogate(one, audited.classes) for one in brief.surrogates),
+        generator=brief.generator,
+        target=target,
+    )
+    for attack in {run.attack for run in runs}:
+        attack.check(kit)
+    return Case(brief, examined, audited, kit, runs)

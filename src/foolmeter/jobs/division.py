@@ -1,0 +1,81 @@
+"""Decide which inputs are audited and which the attacker holds, and say so in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foolmeter.core.errors import InputError, listed, shape_text
+from foolmeter.core.keys import stream
+from foolmeter.core.samples import Samples
+from foolmeter.data.load import in_units_of, load_data
+from foolmeter.data.splits import POOL_SHARE, split_pool, spread_over_classes
+from foolmeter.jobs.options import Options
+from foolmeter.targets.model import Model
+
+
+@dataclass(frozen=True)
+class Division:
+    audited: Samples
+    pool: Samples | None
+    account: str
+    trained_on: int = 0
+
+
+def divide(data: Samples, model: Model, options: Options, needs_pool: bool) -> Division:
+    """Honour ``--pool`` first, then the parts that the model's file records, and else split."""
+    noun = data.domain.noun
+    trained, pooled = (np.isin(data.digests, model.parts.get(p, [])) for p in ("train", "pool"))
+    audited, pool = data, None
+    sentences = []
+    if options.pool is not None:
+        pool = _own_pool(options.pool, data)
+        sentences.append(f"The attacker holds the {len(pool):,} {noun} of {pool.name}, unlabelled.")
+    elif trained.any() or pooled.any():
+        if (trained | pooled).all():
+            raise InputError(
+                f"{model.name} was trained on all of {data.name}, or set it aside for the "
+                "attacker. Give other data to audit, or train with a --test-share."
+            )
+        audited = data.take(np.flatnonzero(~trained & ~pooled))
+        sentences.append(
+            f"The model's file records how its data was divided. Its {trained.sum():,} training "
+            f"{noun} are left out, and the {len(audited):,} held-out ones are audited."
+        )
+        if (pooled & ~trained).sum() > 1:
+            pool = data.take(np.flatnonzero(pooled & ~trained))
+    if pool is None and needs_pool:
+        audited, pool = split_pool(audited, POOL_SHARE, stream(options.seed, "pool"))
+    if pool is not None and needs_pool and len(pool) < 2:
+        raise InputError(
+            f"The attacker's pool would hold {len(pool)} of the {noun}, and needs at least 2. "
+            "Give more data, or a --pool."
+        )
+    if pool is not None and needs_pool and options.pool is None:
+        sentences.append(f"The attacker holds {len(pool):,} other {noun}{_whose(pool, audited)}.")
+    if options.limit is not None and options.limit < len(audited):
+        sentences.append(f"The audit is limited to {options.limit:,} of {len(audited):,} {noun}.")
+        rng = stream(options.seed, "limit")
+        audited = audited.take(spread_over_classes(audited.y, len(audited), options.limit, rng))
+    account = " ".join(sentences) or f"All {len(data):,} {noun} are audited."
+    return Division(audited, pool, account, int(trained[audited.rows].sum()))
+
+
+def _whose(pool: Samples, audited: Samples) -> str:
+    if pool.subjects is None or audited.subjects is None:
+        return ", unlabelled"
+    if np.isin(pool.subjects, audited.subjects).any():
+        return ", unlabelled, from the same subjects"
+    return f", unlabelled, from other subjects ({listed(dict.fromkeys(pool.subjects))})"
+
+
+def _own_pool(given: object, data: Samples) -> Samples:
+    pool = load_data(given)
+    fits = pool.shape == data.shape or (
+        pool.domain.is_image and data.domain.is_image and pool.shape[0] == data.shape[0]
+    )
+    if not fits:
+        raise InputError(
+            f"The pool holds {pool.domain.noun} of shape {shape_text(pool.shape)}, but the data "
+            f"holds {data.domain.noun} of shape {shape_text(data.shape)}."
+        )
+    return in_units_of(pool, data.domain)

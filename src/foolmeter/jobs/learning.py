@@ -1,0 +1,48 @@
+"""The one-off phase of an attack, as one stored task."""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from foolmeter.attacks.base import Kit, Learner, Stage
+from foolmeter.core.errors import AttackError
+from foolmeter.core.files import prefixed, under
+from foolmeter.core.keys import stream
+from foolmeter.core.oracle import Oracle
+from foolmeter.jobs.store import Arrays, Finished
+
+
+@dataclass
+class Learnt:
+    """The stages of a substitute, or why the attack could not be mounted."""
+
+    key: str = ""
+    stages: list[Stage] = field(default_factory=list)
+    queries: int = 0
+    seconds: float = 0.0
+    failure: str | None = None
+
+    @classmethod
+    def read(cls, task: Finished) -> "Learnt":
+        arrays = task.read()
+        queries, failure, outlines = json.loads(arrays.pop("outline").item())
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        stages = [Stage(spent, under(f"{spent}/", tensors), counts) for spent, counts in outlines]
+        return cls(task.name, stages, queries, task.journal.seconds, failure)
+
+
+def learn(learner: Learner, kit: Kit, oracle: Oracle, seed: int) -> Arrays:
+    """Every learner gets the same stream, so rivals start from the same inputs and weights."""
+    stages, failure = [], None
+    try:
+        stages = learner.learn(kit, oracle, stream(seed, "learn"))
+    except AttackError as error:
+        failure = str(error)
+    outline = [oracle.spent, failure, [[stage.queries, stage.counts] for stage in stages]]
+    arrays = {"outline": np.array(json.dumps(outline))}
+    for stage in stages:
+        weights = prefixed(f"{stage.queries}/", stage.weights)
+        arrays |= {name: value.cpu().numpy() for name, value in weights.items()}
+    return arrays

@@ -1,0 +1,138 @@
+"""An audit's options, checked as far as they can be without the model or the data."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+from foolmeter.attacks.registry import ATTACKS
+from foolmeter.attacks.substitute.synthesis import NOISES
+from foolmeter.core.constraints import NORMS
+from foolmeter.core.eps import parse_eps
+from foolmeter.core.errors import InputError, listed, look_up
+from foolmeter.core.samples import label_text
+from foolmeter.core.wavelets import DEFAULT_WAVELET
+from foolmeter.models.classifier import ARCHITECTURES
+
+MOST_CLASSES = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """One field for each option of ``foolmeter audit``. Build it with `read_options`."""
+
+    attack: tuple[str, ...] = ()
+    access: str = "labels"
+    queries: int = 1000
+    queries_per_input: int = 100
+    eps: tuple[str, ...] = ()
+    norm: str = "linf"
+    band: tuple[float, float] | None = None
+    level: int | None = None
+    wavelet: str = DEFAULT_WAVELET
+    channels: tuple[str, ...] = ()
+    jitter: float = 0.0
+    target: str | None = None
+    pool: Any = None
+    substitute: str | None = None
+    synthesis_noise: str = "white"
+    surrogate: tuple[Any, ...] = ()
+    generator: Any = None
+    classes: tuple[str, ...] = ()
+    limit: int | None = None
+    seed: int = 0
+    device: str | None = None
+    batch_size: int = 64
+    fail_under: float | None = None
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """A repeatable option, given once or as a list."""
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def whole_number(option: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"--{option} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def name_list(value: Any) -> tuple[str, ...]:
+    """Names from ``"a,b"``, from a sequence, or from a range such as ``"0..999"``."""
+    if not isinstance(value, str):
+        return tuple(label_text(item) for item in value)
+    if span := re.fullmatch(r"\s*(\d+)\.\.(\d+)\s*", value):
+        first, last = int(span[1]), int(span[2])
+        if not 0 < last - first < MOST_CLASSES:
+            raise InputError(
+                f"The range {value} must rise, and hold under {MOST_CLASSES:,} numbers."
+            )
+        return tuple(str(number) for number in range(first, last + 1))
+    return tuple(name.strip() for name in value.split(",") if name.strip())
+
+
+def _band(value: Any) -> tuple[float, float]:
+    try:
+        parts = (
+            re.split("[-–]", value.lower().removesuffix("hz")) if isinstance(value, str) else value
+        )
+        low, high = map(float, parts)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot read --band {value!r}. Write it in Hz, such as 8-30.") from error
+    if not 0 <= low < high:
+        raise InputError(f"--band must rise from its first frequency to its second, not {value}.")
+    return low, high
+
+
+def _choice(table: Mapping[str, Any], kind: str, name: Any) -> str:
+    look_up(table, str(name), kind)
+    return str(name).lower()
+
+
+def _eps(value: Any) -> tuple[str, ...]:
+    texts = tuple(dict.fromkeys(str(one).strip() for one in several(value)))
+    for text in texts:
+        parse_eps(text)
+    return texts
+
+
+def _between(option: str, value: Any, most: float, what: str) -> float:
+    if not isinstance(value, int | float) or not 0 <= value <= most:
+        raise InputError(f"--{option} must be {what}, not {value!r}.")
+    return float(value)
+
+
+_READERS: dict[str, Any] = {
+    "attack": lambda v: tuple(dict.fromkeys(_choice(ATTACKS, "attack", a) for a in several(v))),
+    "access": lambda v: _choice({"labels": 0, "scores": 1}, "access", v),
+    "queries": lambda v: whole_number("queries", v, 0),
+    "queries_per_input": lambda v: whole_number("queries-per-input", v, 0),
+    "eps": _eps,
+    "norm": lambda v: _choice(NORMS, "norm", v),
+    "band": _band,
+    "level": lambda v: whole_number("level", v, 1),
+    "channels": name_list,
+    "jitter": lambda v: _between("jitter", v, 1e6, "a number of milliseconds"),
+    "target": label_text,
+    "substitute": lambda v: _choice(ARCHITECTURES, "substitute", v),
+    "synthesis_noise": lambda v: _choice(NOISES, "synthesis noise", v),
+    "surrogate": several,
+    "classes": name_list,
+    "limit": lambda v: whole_number("limit", v, 1),
+    "seed": lambda v: whole_number("seed", v, 0),
+    "device": str,
+    "batch_size": lambda v: whole_number("batch-size", v, 1),
+    "fail_under": lambda v: _between("fail-under", v, 1, "an accuracy from 0 to 1, such as 0.6"),
+}
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    """Check keywords and bring them to one form. None means the default."""
+    known = [field.name for field in fields(Options)]
+    for name in given.keys() - known:
+        hints = difflib.get_close_matches(name, known, 1) or known
+        raise InputError(f"Unknown option {name!r}. You may mean: {listed(hints, most=40)}.")
+    stated = {name: value for name, value in given.items() if value is not None}
+    return Options(**{k: _READERS[k](v) if k in _READERS else v for k, v in stated.items()})

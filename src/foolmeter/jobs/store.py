@@ -1,0 +1,82 @@
+"""Tasks keyed by content: each is done once, committed by a rename, and then only read."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from foolmeter.core.errors import InputError
+from foolmeter.core.files import atomic
+from foolmeter.core.journal import Journal
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A task's file, relative to the store, and the record of what it cost."""
+
+    root: Path
+    name: str
+    journal: Journal
+
+    def read(self, *names: str) -> Arrays:
+        """The named arrays, or all of them."""
+        with np.load(self.root / self.name) as file:
+            return {name: file[name] for name in names or file.files}
+
+
+class Store:
+    """A task's name must hold a key of everything that its result depends on."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.reused = 0
+        self._journals: dict[str, Journal] = {}
+
+    def journal(self, name: str) -> Journal:
+        if name not in self._journals:
+            self._journals[name] = Journal(self.root / "journal" / f"{name}.jsonl")
+        return self._journals[name]
+
+    def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
+        """Do ``work``, unless a task of this name has finished."""
+        first_sight = name not in self._journals
+        finished = Finished(self.root, f"{name}.npz", self.journal(name))
+        if (self.root / finished.name).exists():
+            self.reused += first_sight
+            return finished
+        started = time.perf_counter()
+        arrays = work(finished.journal)
+        finished.journal.enter(seconds=time.perf_counter() - started)
+        with atomic(self.root / finished.name) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+        return finished
+
+    def ledger(self) -> Counter[str]:
+        """Rows sent, by phase, for every task met so far, interrupted attempts included."""
+        return sum((journal.rows for journal in self._journals.values()), Counter())
+
+
+@contextmanager
+def opened(root: Path) -> Iterator[Store]:
+    """The store in an audit's folder, which one process holds at a time."""
+    if root.exists() and not root.is_dir():
+        raise InputError(f"--out must name a folder, and {root} is a file.")
+    root.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(root / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(
+            f"Another audit is running in {root}. Wait, or use another --out."
+        ) from error
+    try:
+        yield Store(root)
+    finally:
+        lock.release()

@@ -1,0 +1,66 @@
+"""Load the models that the attacker owns. Asking them costs no queries."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.base import Surrogate
+from foolmeter.core.errors import InputError, ModelError
+from foolmeter.core.journal import Journal
+from foolmeter.core.resizing import Resizing
+from foolmeter.core.samples import Classes, Samples
+from foolmeter.evaluation.checks import Examined, examine, require_gradients
+from foolmeter.targets.classes import find, index_of
+from foolmeter.targets.load import load_model
+from foolmeter.targets.reading import Reading
+
+
+def read_surrogate(spec: Any, data: Samples, device: torch.device) -> Examined:
+    """Load a model, and check that it is differentiable and takes ``data``."""
+    model = load_model(spec, device)
+    if model.network is None:
+        raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
+    unlabelled = replace(data, y=None, classes=None)
+    try:
+        examined = examine(model, unlabelled, (), Journal(), batch_size=64)
+    except ModelError as error:
+        raise InputError(f"The surrogate cannot take this data. {error}") from error
+    if model.key is None:
+        require_gradients(examined.reading, data.read([0]), "A surrogate")
+    return examined
+
+
+def as_surrogate(examined: Examined, classes: Classes | None) -> Surrogate:
+    """Put the columns in the order of ``classes``, where they are the same classes."""
+    reading = examined.reading
+    network = reading.model.network
+    assert network is not None
+    columns = _columns(reading, classes)
+
+    def scores(x: Tensor) -> Tensor:
+        values = reading.log_probabilities(network(x))
+        return values if columns is None else values[:, columns]
+
+    inner = network.module
+    unresized = (inner.body, inner.sides) if isinstance(inner, Resizing) else None
+    same = columns is not None
+    return Surrogate(reading.model.name, examined.key, network, scores, same, unresized)
+
+
+def _columns(reading: Reading, classes: Classes | None) -> list[int] | None:
+    """The surrogate's column for each class. One that names none is taken to share the order."""
+    if classes is None:
+        return None
+    own = reading.model.classes
+    if own is None or own == classes:
+        return list(range(len(classes))) if len(reading.classes) == len(classes) else None
+    index = index_of(own, reading.model.aliases)
+    spellings = [classes.names] if len(own) != len(classes) else [classes.names, classes.labels]
+    for spelling in spellings:
+        found = [column for name in spelling if (column := find(index, name)) is not None]
+        numbers_only = len(own) != len(classes) and all(name.isdecimal() for name in spelling)
+        if len(set(found)) == len(classes) and not numbers_only:
+            return found
+    return None

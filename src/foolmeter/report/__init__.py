@@ -1,0 +1,1 @@
+"""Pages, figures and summaries. They read results, and run no model."""

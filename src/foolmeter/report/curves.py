@@ -1,0 +1,91 @@
+"""Success against queries, and against eps."""
+
+from collections import defaultdict
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from foolmeter.report.drawing import Picture, embedded
+from foolmeter.report.wording import NORM_NAMES, Record, all_runs, size, unit_of
+
+
+def _plot(axes: Axes, name: str, points: list[Record], along: str, colour: str) -> None:
+    at = [point[along] for point in points]
+    low, high = zip(*(point["flip_rate_interval"] for point in points), strict=True)
+    style = "--" if name in ("noise", "white-box") else "-"
+    rates = [point["flip_rate"] for point in points]
+    axes.plot(at, rates, style, marker="o", markersize=3.5, color=colour, label=name, clip_on=False)
+    axes.fill_between(at, low, high, color=colour, alpha=0.1, linewidth=0)
+
+
+def _finish(figure: Figure, axes: Axes, label: str, ticks: dict[float, str]) -> str:
+    axes.set(xscale="log", xlabel=label, ylabel="Flip rate", ylim=(0, 1))
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", alpha=0.25)
+    figure.legend(loc="outside upper center", ncols=4, columnspacing=1.2, handlelength=1.6)
+    return embedded(figure)
+
+
+def _measured(points: list[Record]) -> list[Record]:
+    return [point for point in points if point["flip_rate"] is not None]
+
+
+def by_queries(results: Record, colours: dict[str, str]) -> Picture | None:
+    largest = results["runs"][-1]
+    runs = [
+        r
+        for r in all_runs(results)
+        if (r["eps_text"], r["limits"]) == (largest["eps_text"], largest["limits"])
+    ]
+    curves = {run["attack"]: _measured(run.get("by_queries", [])) for run in runs}
+    if not any(curves.values()):
+        return None
+    figure = Figure((4.6, 3.3))
+    axes = figure.subplots()
+    for run in _measured(runs):
+        name = run["attack"]
+        if curves[name]:
+            _plot(axes, name, curves[name], "queries", colours[name])
+        else:
+            axes.axhline(run["flip_rate"], linestyle="--", color=colours[name], label=name)
+    budgets = sorted({point["queries"] for curve in curves.values() for point in curve})
+    ticks = {
+        n: f"{n:,}"
+        for n, after in zip(budgets, [*budgets[1:], 1e99], strict=True)
+        if after > 1.2 * n
+    }
+    caption = (
+        f"At {size(largest, results)}. Each point attacks with the substitute as it stood after "
+        "that many labels of the one run. Bands are 95% intervals."
+    )
+    return Picture(
+        "Success against queries", caption, _finish(figure, axes, "One-off queries", ticks)
+    )
+
+
+def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:
+    largest = results["runs"][-1]
+    curves: dict[str, list[Record]] = defaultdict(list)
+    for run in all_runs(results):
+        if (run["relative"], run["limits"]) == (largest["relative"], largest["limits"]):
+            curves[run["attack"]] += _measured(run.get("by_eps", []))
+    sizes = sorted({point["eps"] for curve in curves.values() for point in curve})
+    if len(sizes) < 2:
+        return None
+    figure = Figure((4.6, 3.3))
+    axes = figure.subplots()
+    for name, points in curves.items():
+        if points:
+            _plot(axes, name, points, "eps", colours[name])
+    scale, unit = 1.0, unit_of(results) or "data units"
+    if largest["relative"]:
+        scale, unit = 100, "% of each input's norm"
+    elif results["data"]["kind"] == "images" and largest["norm"] == "linf":
+        scale, unit = 255, "grey levels"
+    ticks = {eps: f"{scale * eps:.3g}" for eps in sizes}
+    label = f"{NORM_NAMES[largest['norm']]} eps ({unit})"
+    caption = "Each attack at its full budget, made afresh for each size. Bands are 95% intervals."
+    return Picture("Success against eps", caption, _finish(figure, axes, label, ticks))

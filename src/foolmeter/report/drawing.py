@@ -1,0 +1,58 @@
+"""The look that all figures share, and how they are embedded in a page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib
+from matplotlib.figure import Figure
+
+INK, GREY, ALERT = "#1c2430", "#7b8494", "#d1491f"
+_PALETTE = ("#1f62b4", "#d1491f", "#12866a", "#9450a8", "#c08a00", "#2d9cc4", "#a3475e")
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    source: str
+    wide: bool = False
+
+
+def colours(attacks: list[str]) -> dict[str, str]:
+    """One colour for each attack, the same in every figure of a page."""
+    fixed = {"noise": GREY, "white-box": INK}
+    others = [name for name in dict.fromkeys(attacks) if name not in fixed]
+    return fixed | {name: _PALETTE[i % len(_PALETTE)] for i, name in enumerate(others)}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Users' names are drawn as plain text, never as mathematics, in what glyphs there are."""
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context(
+            {
+                "text.parse_math": False,
+                "text.usetex": False,
+                "font.size": 9,
+                "axes.titlesize": 9,
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.edgecolor": GREY,
+                "legend.frameon": False,
+                "figure.constrained_layout.use": True,
+            }
+        ),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def embedded(figure: Figure) -> str:
+    with io.BytesIO() as file:
+        figure.savefig(file, format="png", dpi=150, metadata={"Software": None})
+        return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,55 @@
+"""The self-contained HTML pages: one audit, or several side by side."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from foolmeter.report import curves, drawing, image_figures, signal_figures, verdict, wording
+from foolmeter.report.drawing import Picture
+from foolmeter.report.wording import Record
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("foolmeter.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"say": wording, "verdict": verdict}
+_TEMPLATES.filters["count"] = "{:,}".format
+
+
+def audit_page(results: Record, folder: Path) -> str:
+    with drawing.house_style():
+        pictures = [picture for picture in _pictures(results, folder) if picture is not None]
+    return _TEMPLATES.get_template("audit.html").render(r=results, pictures=pictures)
+
+
+def comparison_page(audits: dict[str, Record]) -> str:
+    return _TEMPLATES.get_template("comparison.html").render(audits=audits)
+
+
+def _pictures(results: Record, folder: Path) -> Iterator[Picture | None]:
+    colours = drawing.colours([run["attack"] for run in results["runs"]])
+    yield curves.by_queries(results, colours)
+    yield curves.by_eps(results, colours)
+    largest = results["runs"][-1]["eps_text"]
+    runs = [run for run in results["runs"] if run["eps_text"] == largest and run["exhibit"]]
+    runs.sort(
+        key=lambda run: (run["attack"] == "noise", not run["black_box"], -(run["flip_rate"] or 0))
+    )
+    exhibits = {}
+    for run in runs:
+        with np.load(folder / run["exhibit"]) as file:
+            exhibits[run["attack"]] = dict(file)
+    if runs and results["data"]["kind"] == "epochs":
+        strongest = exhibits[runs[0]["attack"]]
+        yield signal_figures.overlay(results, runs[0], strongest)
+        yield signal_figures.spectrograms(results, runs[0], strongest)
+    elif runs:
+        yield image_figures.energy(exhibits, colours)
+        yield image_figures.layers(exhibits, colours)
+        for run in runs:
+            yield image_figures.panels(results, run, exhibits[run["attack"]])

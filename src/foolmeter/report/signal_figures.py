@@ -1,0 +1,85 @@
+"""An epoch with its adversarial twin, and mean wavelet spectrograms."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from foolmeter.report.drawing import ALERT, INK, Picture, embedded
+from foolmeter.report.wording import Record, outcome, unit_of
+
+CHANNELS_SHOWN = 10
+
+
+def _channel_name(results: Record, number: int) -> str:
+    names = results["data"]["ch_names"]
+    return str(names[number]) if names else f"channel {number}"
+
+
+def _time_axis(results: Record, length: int) -> tuple[np.ndarray, str]:
+    rate = results["data"]["sfreq"]
+    return np.arange(length) / (rate or 1), "Time (s)" if rate else "Sample"
+
+
+def overlay(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Picture:
+    clean, twin = exhibit["clean"][0], exhibit["adversarial"][0]
+    shown = np.sort(np.argsort(~(twin != clean).any(1), kind="stable")[:CHANNELS_SHOWN])
+    centre = clean[shown].mean(1, keepdims=True)
+    gap = float(f"{4 * (clean[shown] - centre).std():.1g}") or 1.0
+    offsets = -gap * np.arange(len(shown))[:, None]
+    times, label = _time_axis(results, clean.shape[1])
+    figure = Figure((9.2, 1.4 + 0.32 * len(shown)))
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
+    first = left.plot(times, (clean[shown] - centre + offsets).T, color=INK, linewidth=1.2)
+    second = left.plot(times, (twin[shown] - centre + offsets).T, color=ALERT, linewidth=0.6)
+    peak = np.abs(twin - clean).max()
+    zoom = float(f"{0.3 * gap / peak:.1g}") if peak else 1.0
+    right.plot(times, (zoom * (twin - clean)[shown] + offsets).T, color=ALERT, linewidth=0.6)
+    left.set_yticks(offsets[:, 0], [_channel_name(results, number) for number in shown])
+    left.legend(
+        [first[0], second[0]],
+        ["original", "adversarial"],
+        ncols=2,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 0.98),
+    )
+    right.set_title(f"perturbation, ×{zoom:g}")
+    for axes in (left, right):
+        axes.set(xlabel=label)
+        axes.margins(x=0)
+    caption = (
+        f"Epoch {exhibit['index'][0]} under {run['attack']}: {outcome(results, exhibit, 0)}. "
+        f"Traces are {gap:g} {unit_of(results) or 'units'} apart."
+    )
+    return Picture("An epoch and its adversarial twin", caption, embedded(figure), wide=True)
+
+
+def spectrograms(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Picture | None:
+    if "spectrograms" not in exhibit:
+        return None
+    maps, rate = exhibit["spectrograms"], results["data"]["sfreq"]
+    times, label = _time_axis(results, maps.shape[-1])
+    frequencies = exhibit["cycles_per_sample"] * (rate or 1)
+    figure = Figure((9.2, 2.7))
+    panels = figure.subplots(1, 3, sharey=True)
+    titles = "originals", "successful adversarial epochs", "their perturbations"
+    meshes = []
+    for number, (axes, title) in enumerate(zip(panels, titles, strict=True)):
+        top = maps[:2].max() if number < 2 else maps[2].max()
+        meshes.append(
+            axes.pcolormesh(times, frequencies, maps[number], vmin=0, vmax=top, shading="gouraud")
+        )
+        axes.set(title=title, xlabel=label, yscale="log")
+    ticks = [
+        float(f"{tick:.1g}")
+        for tick in np.geomspace(1.3 * frequencies[0], 0.8 * frequencies[-1], 5)
+    ]
+    panels[0].set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    panels[0].yaxis.set_minor_locator(NullLocator())
+    panels[0].set_ylabel("Frequency (Hz)" if rate else "Cycles per sample")
+    for axes, mesh in zip(panels[1:], meshes[1:], strict=True):
+        figure.colorbar(mesh, ax=axes, label=unit_of(results))
+    caption = (
+        f"Mean Morlet amplitude at {_channel_name(results, int(exhibit['channel']))}, under "
+        f"{run['attack']}. The perturbations have their own colour scale."
+    )
+    return Picture("Wavelet spectrograms", caption, embedded(figure), wide=True)

@@ -1,0 +1,64 @@
+"""How figures and names are written, on the page and in the terminal alike."""
+
+from typing import Any
+
+Record = dict[str, Any]
+NORM_NAMES = {"linf": "L∞", "l2": "L2"}
+PHASES = {
+    "checks": "Checks on the model",
+    "clean": "Judge: clean inputs",
+    "setup": "Attacks: one-off queries",
+    "per_input": "Attacks: per-input queries",
+    "judging": "Judge: adversarial inputs, with those for the curves",
+    "white_box": "White-box reference: gradient passes",
+    "figures": "Figures: passes through the model's layers",
+}
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def interval(record: Record, name: str) -> str:
+    bounds = record.get(f"{name}_interval")
+    return "" if bounds is None else f"{100 * bounds[0]:.0f}–{100 * bounds[1]:.0f}"
+
+
+def unit_of(results: Record) -> str:
+    return str(results["data"]["unit"] or "").replace("uV", "µV")
+
+
+def size(record: Record, results: Record) -> str:
+    """An eps as the user wrote it, with its norm, and in the data's units if that differs."""
+    text = f"{NORM_NAMES[record['norm']]} {record['eps_text']}"
+    if record["relative"]:
+        return f"{text} of each input's norm"
+    if record["eps_text"][-1].isalpha():
+        return f"{text} ({record['eps']:.3g} {unit_of(results)}".rstrip() + ")"
+    return f"{text} {unit_of(results)}".rstrip()
+
+
+def run_name(run: Record) -> str:
+    return f"{run['attack']}, {run['limits']}" if run["limits"] else str(run["attack"])
+
+
+def all_runs(results: Record) -> list[Record]:
+    """Runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
+    sizes = list(dict.fromkeys(run["eps_text"] for run in results["runs"]))
+    attacks = list(dict.fromkeys(run["attack"] for run in results["runs"] if run["black_box"]))
+    attacks.sort(key=lambda name: name != "noise")
+
+    def place(run: Record) -> tuple[int, int]:
+        rank = attacks.index(run["attack"]) if run["black_box"] else len(attacks)
+        return sizes.index(run["eps_text"]), rank
+
+    return sorted(results["runs"] + results["comparisons"], key=place)
+
+
+def class_name(results: Record, number: int) -> str:
+    return "no answer" if number < 0 else str(results["classes"]["names"][number])
+
+
+def outcome(results: Record, exhibit: Record, row: int) -> str:
+    before, after = (class_name(results, exhibit[when][row]) for when in ("before", "after"))
+    return f"“{before}” {'holds' if before == after else f'becomes “{after}”'}"
