@@ -5,6 +5,7 @@ from torch import nn
 
 import foolmeter
 from foolmeter import InputError
+from foolmeter.attacks.generative import fast
 from foolmeter.attacks.generative.paper import PaperLoss, penalty_weight
 from foolmeter.core.distortion import ssim
 from foolmeter.core.domain import Domain
@@ -196,3 +197,24 @@ def test_any_torch_surrogate_trains_without_a_layer_being_named(model):
         return float((after - before).norm())
 
     assert upset(25) > 1.2 * upset(1)
+
+
+@pytest.mark.parametrize("side", [24, 136])
+def test_training_works_in_bfloat16(monkeypatch, side):
+    x, model = problem((3, side, side), count=2)[1], convnet(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    dtypes = set()
+    model[0].register_forward_hook(lambda layer, given, output: dtypes.add(output.dtype))
+    assert np.abs(trained(x, model)(x) - x).max() == pytest.approx(8 / 255, rel=1e-4)
+    assert torch.bfloat16 in dtypes
+
+
+def test_the_later_steps_on_whole_images_fool_a_surrogate_with_one_sigmoid_column(monkeypatch):
+    monkeypatch.setattr(fast, "CROP_STEPS", 0)
+    monkeypatch.setattr(fast, "OUTPUT_WEIGHT", 1e4)
+    x = problem((3, 72, 72), count=8)[1]
+    model = convnet(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 1), nn.Sigmoid())
+    with torch.no_grad():
+        model[-2].bias += 0.01 - model[:-1](torch.from_numpy(x)).min()
+    generator = trained(x, model, steps=30, eps="32/255")
+    assert model(torch.from_numpy(generator(x))).max() < 0.5 < model(torch.from_numpy(x)).min()

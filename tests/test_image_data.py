@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from foolmeter import InputError
+from foolmeter import InputError, train_generator
 from foolmeter.core.jpeg import jpeg
 from foolmeter.data.load import load_data
 from foolmeter.data.pictures import read_picture
@@ -141,3 +141,20 @@ def test_jpeg_equals_pillows_round_trip(tmp_path, mode):
         for i in (image, Image.open(tmp_path / "a.jpg"))
     )
     assert torch.equal(jpeg(before, 75), after)
+
+
+def test_every_awkward_size_can_be_audited_even_a_black_pixel(real_data):
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    generator = train_generator(real_data / "images/awkward", model, steps=1, quiet=True)
+    report = audit(
+        model,
+        real_data / "images/awkward",
+        attack=["wgap", "fgsm"],
+        generator=generator,
+        surrogate=model,
+    )
+    assert [(run.errors, run.distortion.linf <= 8.001 / 255) for run in report.runs] == [
+        (0, True)
+    ] * 2
+    black = audit(model, np.zeros((1, 3, 1, 1), np.uint8))
+    assert "relative_l2" not in black.runs[0].distortion and "Examples: noise" in black.html()

@@ -22,15 +22,19 @@ Proposer = Callable[[Tensor, Tensor, torch.Generator], Tensor]
 class Surrogate:
     """A model that the attacker owns. With ``same_classes``, its columns are the target's.
 
-    ``unresized`` is the model without its resizing, and the size that it would resize to.
+    ``read`` turns the network's output into log-probabilities. ``unresized`` is the network without
+    its resizing, and the size that it would resize to.
     """
 
     name: str
     key: str
     network: torch.nn.Module
-    scores: Scorer
+    read: Scorer
     same_classes: bool
     unresized: tuple[torch.nn.Module, tuple[int, ...]] | None = None
+
+    def scores(self, x: Tensor) -> Tensor:
+        return self.read(self.network(x))
 
 
 @dataclass(frozen=True)

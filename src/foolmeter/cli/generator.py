@@ -56,7 +56,7 @@ def generator(
 
     training = train_generator(**context.params).training
     found = training["measured"]
-    sizes = f"relative L2 {percent(found['relative_l2'])}, L∞ {found['linf']:.3g}"
+    sizes = f"relative L2 {percent(found.get('relative_l2'))}, L∞ {found['linf']:.3g}"
     if "psnr" in found:
         sizes += f", SSIM {found['ssim']:.3f}, PSNR {found['psnr']:.1f} dB"
     typer.echo(

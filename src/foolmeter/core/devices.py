@@ -16,10 +16,11 @@ def choose_device(name: str | None) -> torch.device:
         raise InputError(f"--device {name} cannot be used: {reason} Try --device cpu.") from error
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """A context that computes in bfloat16, but only on hardware that has it."""
+def mixed_precision(x: torch.Tensor) -> torch.autocast:
+    """Compute on images in bfloat16, where the hardware has it. Signals' filters need float32."""
+    device = x.device
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and x.ndim == 4)

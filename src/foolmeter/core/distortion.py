@@ -28,14 +28,14 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
 
 
 def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
-    """L∞, L2, RMS and relative L2, and for images SSIM."""
+    """L∞, L2, RMS and relative L2 (NaN for an input of zeros), and for images SSIM."""
     change = adversarial - x
     length = l2(change)
     sizes = {
         "linf": linf(change),
         "l2": length,
         "rms": length / x[0].numel() ** 0.5,
-        "relative_l2": length / l2(x).clamp_min(TINY),
+        "relative_l2": length / l2(x).where(l2(x) > 0, torch.nan),
     }
     if x.ndim == 4:
         pairs = zip(x.split(1), adversarial.split(1), strict=True)
@@ -45,7 +45,8 @@ def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
 
 def summarise(sizes: dict[str, np.ndarray]) -> dict[str, float]:
     """The mean of each column, and for images the mean PSNR of those that changed."""
-    means = {name: float(values.mean()) for name, values in sizes.items()}
+    known = {name: values[np.isfinite(values)] for name, values in sizes.items()}
+    means = {name: float(values.mean()) for name, values in known.items() if len(values)}
     if "ssim" in sizes and len(changed := sizes["rms"][sizes["rms"] > 0]):
         means["psnr"] = float(-20 * np.log10(changed).mean())
     return means

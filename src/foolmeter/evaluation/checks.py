@@ -12,6 +12,7 @@ from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.oracle import FAILED, Meter, rows_per_call
 from foolmeter.core.samples import Samples, to_stored, to_tensor
+from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
 from foolmeter.targets.reading import Reading, call, infer_reading, known_reading
 
@@ -40,6 +41,7 @@ def examine(
     x = _probe_inputs(data)
     output = _first_output(model, x, journal, batch_size)
     reading = infer_reading(model, output, data, named)
+    align(data, reading.classes)  # refuses an unknown label before more is spent
     # Blends lie nearer to the boundaries, where a changed model is likelier to answer otherwise.
     x[1::2] = to_tensor(to_stored((x[::2] + x[1::2]) / 2))
     meter = Meter(reading, journal, batch_size)

@@ -57,7 +57,7 @@ def divide(data: Samples, model: Model, options: Options, needs_pool: bool) -> D
         rng = stream(options.seed, "limit")
         audited = audited.take(spread_over_classes(audited.y, len(audited), options.limit, rng))
     account = " ".join(sentences) or f"All {len(data):,} {noun} are audited."
-    return Division(audited, pool, account, int(trained[audited.rows].sum()))
+    return Division(audited, pool, account, int(np.isin(audited.rows, data.rows[trained]).sum()))
 
 
 def _whose(pool: Samples, audited: Samples) -> str:

@@ -39,14 +39,14 @@ def as_surrogate(examined: Examined, classes: Classes | None) -> Surrogate:
     assert network is not None
     columns = _columns(reading, classes)
 
-    def scores(x: Tensor) -> Tensor:
-        values = reading.log_probabilities(network(x))
+    def read(output: Tensor) -> Tensor:
+        values = reading.log_probabilities(output)
         return values if columns is None else values[:, columns]
 
     inner = network.module
     unresized = (inner.body, inner.sides) if isinstance(inner, Resizing) else None
     same = columns is not None
-    return Surrogate(reading.model.name, examined.key, network, scores, same, unresized)
+    return Surrogate(reading.model.name, examined.key, network, read, same, unresized)
 
 
 def _columns(reading: Reading, classes: Classes | None) -> list[int] | None:

@@ -55,6 +55,12 @@ def cautions(results: Record) -> list[str]:
             f"{data['trained_on']:,} of the audited {data['kind']} are the model's own training "
             "inputs, since --pool audits all of the data. Its accuracy is overstated."
         )
+    unaided = not (results["threat"]["surrogates"] or results["threat"]["generator"])
+    if data["kind"] == "images" and unaided and headline_case(results):
+        notes.append(
+            "The attacker was given no model of their own, and labels alone teach little about an "
+            "image model. A real one can download a surrogate: audit again with --surrogate."
+        )
     if data["simulated"]:
         notes.append("The data is simulated. These figures say nothing about real data.")
     return notes

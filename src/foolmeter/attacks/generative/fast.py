@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,8 @@ SMALL_IMAGE = 64
 FEATURE_DEPTHS = 0.55, 0.72
 ZOOMS = 0.72, 1.05
 JPEG_SHARE, JPEG_QUALITIES = 0.1, (60, 90)
-PATTERN_STEPS = 300
+PATTERN_STEPS, CROP_STEPS = 300, 2500
+OUTPUT_WEIGHT = 0.3
 
 
 def _is_large_image(shape: Sequence[int]) -> bool:
@@ -53,6 +54,10 @@ class _Probe:
     model: nn.Module
     blocks: list[Block]
     zoom: float | None = None
+
+    def with_output(self) -> "_Probe":
+        """Read the model's own output too, as its last block."""
+        return replace(self, blocks=[*self.blocks, Block("output", self.model, 1.0)])
 
     @classmethod
     @torch.no_grad()
@@ -83,7 +88,8 @@ def _zoomed(sides: Sequence[int], zoom: float) -> list[int]:
 class FastLoss:
     """Large untargeted images are scored by features, which transfer better and cost less.
 
-    Signals, small images and targeted training are scored by the surrogate's own output.
+    That starts on crops, and goes on with whole images and the surrogate's output as well.
+    Signals, small images and targeted training are scored by the output alone.
     """
 
     def __init__(
@@ -102,15 +108,17 @@ class FastLoss:
     def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
         surrogate, probe = self.teachers[step % len(self.teachers)]
         x = blend_epochs(x, rng) if x.ndim == 3 else x.flip(3) if pick(2, rng) else x
-        if probe is not None and probe.zoom is not None:
+        if probe is not None and step >= CROP_STEPS:
+            x, probe = x[: len(x) // 2], probe.with_output()
+        elif probe is not None and probe.zoom is not None:
             side = max(CROP, 8 << self.network.depth)
             x = torch.cat([random_crop(one, side, rng) for one in x.split(1)])
-        with mixed_precision(x.device):
+        with mixed_precision(x):
             output = self._generate(x, step, rng)
         adversarial = x + stretch(x, output, self.constraint)
         if probe is None:
             return self._by_output(surrogate, x, adversarial, rng)
-        return self._by_features(probe, torch.cat([x, adversarial]), rng)
+        return self._by_features(surrogate, probe, torch.cat([x, adversarial]), rng)
 
     def _generate(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
         if not self.large:
@@ -122,7 +130,7 @@ class FastLoss:
     def _by_output(
         self, surrogate: Surrogate, x: Tensor, adversarial: Tensor, rng: torch.Generator
     ) -> Tensor:
-        with mixed_precision(x.device):
+        with mixed_precision(x):
             scores = surrogate.scores(
                 resize_and_pad(adversarial, rng) if self.large else adversarial
             )
@@ -130,20 +138,26 @@ class FastLoss:
                 labels = (surrogate.scores(x) if self.target is None else scores).argmax(1)
         return -soft_success(scores.float(), labels, self.target).mean()
 
-    def _by_features(self, probe: _Probe, pair: Tensor, rng: torch.Generator) -> Tensor:
+    def _by_features(
+        self, surrogate: Surrogate, probe: _Probe, pair: Tensor, rng: torch.Generator
+    ) -> Tensor:
         """Through a random resize and, now and then, JPEG, as a deployed model may apply them."""
         if uniform(0, 1, rng) < JPEG_SHARE:
             pair = jpeg(pair, round(uniform(*JPEG_QUALITIES, rng)))
         sides = pair.shape[2:]
         pair = spatial.resize(pair, _zoomed(sides, (probe.zoom or 1) * uniform(*ZOOMS, rng)))
         clean, adversarial = (pair if probe.zoom else spatial.resize(pair, sides)).chunk(2)
-        with mixed_precision(pair.device):
+        with mixed_precision(pair):
             with torch.no_grad():
                 befores = features(probe.model, probe.blocks, clean)
             afters = features(probe.model, probe.blocks, adversarial)
-        moves = [
+        gains = []
+        if probe.blocks[-1].module is probe.model:
+            was, now = (surrogate.read(outputs.pop().float()) for outputs in (befores, afters))
+            gains.append(OUTPUT_WEIGHT * soft_success(now, was.argmax(1)).mean())
+        gains += [
             (after - before).float().square().mean()
             / before.float().square().mean().clamp_min(TINY)
             for before, after in zip(befores, afters, strict=True)
         ]
-        return -torch.stack(moves).sum()
+        return -torch.stack(gains).sum()
