@@ -43,6 +43,7 @@ def test_mixed_sizes_are_audited_as_they_are_held_with_one_shape_to_a_shard(tmp_
     "text",
     [
         "filename,label\na.png,3\nb.png,10\n",
+        "filename,label\na.png,3.000e+00\nb.png,1.0E+01\n",
         "\ufeffFileName;Label\r\na.png;3,0\r\n;\r\n\r\nb.png;10,0\r\n",
         'My photos\n\nlabel\tnote\tfile name\n3\t\ta.png\n10\tx\t"b.png"',
         "filename , label\r a.png , 3\r b.png , 10.0\r",

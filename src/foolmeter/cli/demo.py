@@ -45,9 +45,9 @@ def _images(out: Path) -> "foolmeter.Report":
     typer.echo("Training the attacker's own CNN on other pictures, and a generator against that.")
     own, surrogate = foolmeter.simulate_images(1000, seed=1), out / "demo-surrogate.safetensors"
     foolmeter.train("cnn", own, surrogate, pool_share=0, test_share=0, epochs=15, seed=1)
-    generator = foolmeter.train_generator(own, surrogate, steps=200)
+    generator = foolmeter.train_generator(own, surrogate, steps=200, eps="16/255")
     generator.save(out / "demo-generator.safetensors")
     attacks = ["wgap", "transfer", "noise"]
     return foolmeter.audit(
-        model, data, attack=attacks, surrogate=surrogate, generator=generator, out=out
+        model, data, attack=attacks, surrogate=surrogate, generator=generator, eps="16/255", out=out
     )

@@ -3,13 +3,15 @@
 import csv
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
 from foolmeter.core.errors import InputError
 
-_WHOLE_NUMBER = re.compile(r"([-+]?\d+)(?:[.,]0{1,2})?")
+# "1,000" is left out, as it may be one or a thousand.
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|[.,]\d+e[-+]?\d\d?)?", re.IGNORECASE)
 
 
 def read_label_table(path: Path) -> tuple[list[Path], np.ndarray]:
@@ -26,9 +28,9 @@ def read_label_table(path: Path) -> tuple[list[Path], np.ndarray]:
             raise InputError(f"{where} gives {filename} a second label, {label!r}.")
     if not labels:
         raise InputError(f"{path} lists no images.")
-    numbers = [int(match[1]) for v in labels.values() if (match := _WHOLE_NUMBER.fullmatch(v))]
-    if len(numbers) == len(labels):
-        return list(labels), np.array(numbers)
+    numbers = [Fraction(v.replace(",", ".")) for v in labels.values() if _NUMBER.fullmatch(v)]
+    if len(numbers) == len(labels) and all(number.denominator == 1 for number in numbers):
+        return list(labels), np.array([int(number) for number in numbers])
     # "Cat" and "cat" are one class, under the spelling that comes first.
     spellings: dict[str, str] = {}
     return list(labels), np.array([spellings.setdefault(v.casefold(), v) for v in labels.values()])
