@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from timm.models.vision_transformer import VisionTransformer
 
 import foolmeter
 from foolmeter import InputError
@@ -65,3 +66,14 @@ def test_a_zero_perturbation_fools_nothing(real_data):
 def test_an_unknown_timm_name_is_bad_input():
     with pytest.raises(InputError, match="could not load 'no_such_net'"):
         load_model("timm:no_such_net", torch.device("cpu"))
+
+
+def test_a_transformer_of_one_fixed_size_is_a_surrogate_and_shows_its_layers():
+    torch.manual_seed(0)
+    model = VisionTransformer(160, num_classes=5, embed_dim=24, depth=4, num_heads=2)
+    x = np.random.default_rng(0).integers(0, 256, (4, 3, 160, 160), np.uint8)
+    generator = foolmeter.train_generator(x, model, steps=20, quiet=True)
+    report = audit(model, x, attack=["wgap", "noise"], generator=generator)
+    ours, noise = (np.load(report.folder / run.exhibit) for run in report.runs)
+    assert ours["layers"][-2].endswith("blocks.3")
+    assert ours["layer_change"][-2] > 1.5 * noise["layer_change"][-2]

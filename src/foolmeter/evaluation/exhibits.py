@@ -1,6 +1,7 @@
 """The arrays behind the report's figures. With them, a report is rebuilt without model or data."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pywt
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.core import wavelets
-from foolmeter.core.distortion import TINY, l2
+from foolmeter.core.distortion import TINY
 from foolmeter.core.features import features, find_blocks
 from foolmeter.core.samples import Samples, to_stored, to_tensor
 from foolmeter.core.spatial import resize
@@ -44,7 +45,8 @@ def exhibit(x: Tensor, adversarial: Tensor, outcomes: Arrays, network: nn.Module
         energy = wavelets.energy_by_level((adversarial - x).double(), levels).sum(0)
         arrays["energy"] = (energy / energy.sum().clamp_min(TINY)).numpy()
     if network is not None:
-        arrays |= _feature_change(network, x[:INPUTS_THROUGH_LAYERS], adversarial)
+        with suppress(Exception):  # a model that fails here loses one figure, not its audit
+            arrays |= _feature_change(network, x[:INPUTS_THROUGH_LAYERS], adversarial)
     fooled = torch.from_numpy(outcomes["status"] == "fooled")
     if x.ndim == 3 and fooled.any() and x.shape[-1] >= 16:
         arrays |= _spectrograms(x, adversarial, fooled)
@@ -58,8 +60,8 @@ def _feature_change(network: nn.Module, x: Tensor, adversarial: Tensor) -> Array
         return {}
     changes = []
     for pair in zip(x, adversarial, strict=False):
-        maps = features(network, blocks, torch.stack(pair))
-        changes.append([float(l2(m[1:] - m[:1]) / l2(m[:1]).clamp_min(TINY)) for m in maps])
+        maps = zip(*(features(network, blocks, one[None]) for one in pair), strict=True)
+        changes.append([float((b - a).norm() / a.norm().clamp_min(TINY)) for a, b in maps])
     return {"layers": np.array([b.name for b in blocks]), "layer_change": np.mean(changes, axis=0)}
 
 

@@ -50,11 +50,11 @@ def _save_substitute(result: Result, case: Case, store: Store) -> str | None:
 
 
 def _exhibit(result: Result, case: Case, store: Store) -> str | None:
-    """Store what the figures need. Inner layers are read only from our own files and timm's."""
+    """Store what the figures need. The rows that pass through an image model's layers count."""
     if result.run.comparison or not result.shards:
         return None
     model = case.brief.model
-    inspected = model.network if model.key and case.audited.domain.is_image else None
+    inspected = model.network if case.audited.domain.is_image else None
 
     def work(journal: Journal) -> Arrays:
         x, adversarial, outcomes = gather((shard.read() for shard in result.shards), case.audited)

@@ -144,7 +144,11 @@ def threat_model(results: Record) -> list[tuple[str, str]]:
     owned = [f"The surrogate {name}." for name in threat["surrogates"]]
     if threat["generator"]:
         owned.append(f"A generator trained against {listed(threat['generator']['surrogates'])}.")
-    sees = "The predicted label only" if threat["access"] == "labels" else "The model's scores"
+    sees = (
+        "The predicted label only"
+        if threat["access"] == "labels"
+        else "Scores, though these attacks use only the label"
+    )
     aim = (
         f"Make the model answer {threat['target']}"
         if threat["target"]
@@ -158,7 +162,8 @@ def threat_model(results: Record) -> list[tuple[str, str]]:
         (
             "Query caps",
             f"Each attack may spend {threat['queries']:,} once, and "
-            f"{threat['queries_per_input']:,} on each input.",
+            f"{threat['queries_per_input']:,} on each input. None of these attacks asks about an "
+            "input more than once, so one that searches input by input may do better.",
         ),
         (
             "Perturbation",

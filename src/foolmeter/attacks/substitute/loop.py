@@ -75,13 +75,14 @@ class Extraction:
         counts = {"first_set": oracle.spent, "first_set_kept": len(known)}
         model, train = self.student.start(known, kit, rng)
         stops = [budget] if self.sparse else milestones(oracle.spent, budget)
+        every_round = not self.sparse and len(stops) < 3  # or the curve would have too few points
         stages: list[Stage] = []
         with progress.bar("Learning a substitute") as show:
             new = len(known)
             while True:
                 train(known, new)
                 spent = oracle.spent
-                if spent in stops or not stages or (len(stops) < 3 and not self.sparse):
+                if every_round or spent in stops or not stages:
                     weights = {name: value.clone() for name, value in model.state_dict().items()}
                     stages.append(Stage(spent, weights, counts))
                 show(spent / budget)
