@@ -1,0 +1,100 @@
+"""The attacks that the substitute benchmark compares: ours, its ablations, and the rivals."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from eeg_targets import everything
+
+from foolmeter.attacks.ascent import FGSM
+from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.substitute.committee import CommitteeStudent
+from foolmeter.attacks.substitute.jacobian import Jacobian
+from foolmeter.attacks.substitute.single import PASSES, SingleNetwork
+
+OURS = ATTACKS["substitute"](Choices(is_image=False))
+
+
+def published(name, architecture):
+    return ATTACKS[name](Choices(is_image=False, substitute=architecture))
+
+
+def varied(attack, **changes):
+    return replace(attack, extraction=replace(attack.extraction, **changes))
+
+
+@dataclass(frozen=True)
+class RealEpochs(Jacobian):
+    """The control that the paper lacks: spend every label on the pool, and discard none."""
+
+    def first_size(self, budget):
+        return budget
+
+    def keep(self, first):
+        return first
+
+
+@dataclass(frozen=True)
+class EqualTrust(CommitteeStudent):
+    def start(self, first, kit, rng):
+        model, train = super().start(first, kit, rng)
+        train._weigh = lambda y: None
+        return model, train
+
+
+@dataclass(frozen=True)
+class Unwhitened(CommitteeStudent):
+    def build(self, kit):
+        model = super().build(kit)
+        for member in model.network.networks:
+            member.power = 0.0
+        return model
+
+
+def with_queries(**changes):
+    return varied(OURS, strategy=replace(OURS.extraction.strategy, **changes))
+
+
+ABLATIONS = {
+    "substitute": OURS,
+    "one EEGNet for the committee": varied(OURS, student=SingleNetwork("eegnet")),
+    "equal trust": varied(OURS, student=EqualTrust()),
+    "no whitening": varied(OURS, student=Unwhitened()),
+    "not moved to the boundary": with_queries(newton_steps=0),
+    "no remixing or noise": with_queries(stretch=0.0, noise=0.0),
+    "one step": replace(OURS, ascent=FGSM),
+}
+REAL_EPOCHS = varied(published("jacobian", "eegnet"), strategy=RealEpochs())
+
+
+def copycat(target, queries, seed):
+    """The flip rate of ART's CopycatCNN with FGSM, on braindecode's EEGNet.
+
+    It gets standardised epochs, as many passes as our trainer, and the clean labels.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        from art.attacks.evasion import FastGradientMethod
+        from art.attacks.extraction import CopycatCNN
+        from art.estimators.classification import BlackBoxClassifier, PyTorchClassifier
+        from braindecode.models import EEGNet
+
+    torch.manual_seed(seed), np.random.seed(seed)
+    x, pool = everything(target.audited).numpy(), everything(target.pool).numpy()
+    shape, classes, std = x.shape[1:], len(target.audited.classes), float(pool.std())
+
+    def answers(batch):
+        return np.eye(classes)[target.labels(torch.from_numpy(batch))]
+
+    network = EEGNet(shape[0], classes, shape[1], batch_norm_momentum=0.1)
+    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    thief = PyTorchClassifier(
+        network, torch.nn.CrossEntropyLoss(), shape, classes, optimiser, preprocessing=(0, std)
+    )
+    extraction = CopycatCNN(
+        BlackBoxClassifier(answers, shape, classes), 64, 64, PASSES, min(queries, len(pool))
+    )
+    stolen = extraction.extract(pool, thieved_classifier=thief)
+    clean = answers(x)
+    adversarial = FastGradientMethod(stolen, eps=target.eps, batch_size=64).generate(x, clean)
+    return float((answers(adversarial).argmax(1) != clean.argmax(1)).mean())
