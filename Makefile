@@ -1,19 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint mlserver
 
 demo: .venv/.installed
 	$(BIN)/foolmeter demo eeg --out demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# MLServer pins many packages, so it gets an environment of its own. Its test skips without it.
+mlserver: .venv-mlserver/bin/mlserver
+
+.venv-mlserver/bin/mlserver:
+	$(PYTHON) -m venv .venv-mlserver
+	.venv-mlserver/bin/pip install --quiet mlserver
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

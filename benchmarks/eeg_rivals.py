@@ -52,6 +52,15 @@ class Unwhitened(CommitteeStudent):
         return model
 
 
+@dataclass(frozen=True)
+class Shallower(CommitteeStudent):
+    def build(self, kit):
+        model = super().build(kit)
+        del model.network.networks[2]
+        model.network.trust = model.network.trust[1:]
+        return model
+
+
 def with_queries(**changes):
     return varied(OURS, strategy=replace(OURS.extraction.strategy, **changes))
 
@@ -61,6 +70,8 @@ ABLATIONS = {
     "one EEGNet for the committee": varied(OURS, student=SingleNetwork("eegnet")),
     "equal trust": varied(OURS, student=EqualTrust()),
     "no whitening": varied(OURS, student=Unwhitened()),
+    "no DeepCNN": varied(OURS, student=Shallower()),
+    "rounds of 100": with_queries(first=100, smallest_round=100),
     "not moved to the boundary": with_queries(newton_steps=0),
     "no remixing or noise": with_queries(stretch=0.0, noise=0.0),
     "one step": replace(OURS, ascent=FGSM),

@@ -23,6 +23,7 @@ from foolmeter.data.load import load_data
 from foolmeter.evaluation.metrics import wilson
 from foolmeter.report.drawing import house_style
 from foolmeter.targets.load import load_model
+from foolmeter.targets.loading import Loading
 
 TARGETS = "timm:resnet50.tv_in1k", "timm:vgg16.tv_in1k"
 MODELS = SURROGATE, *TARGETS
@@ -82,7 +83,7 @@ def name_of(attack):
     return attack if isinstance(attack, str) else "{} {:g} min".format(*attack)
 
 
-network = cache(partial(load_model, device=torch.device("cpu")))
+network = cache(partial(load_model, loading=Loading(torch.device("cpu"))))
 
 
 @torch.no_grad()

@@ -21,50 +21,42 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from common import WORK
-from eeg_rivals import ABLATIONS, OURS, REAL_EPOCHS, copycat, published
+from eeg_rivals import ABLATIONS, REAL_EPOCHS, copycat, published
 from eeg_targets import REPORTED, TUNING, load_target
 
 from foolmeter.attacks.references import WhiteBox
 from foolmeter.core import progress
 from foolmeter.core.files import write_text
-from foolmeter.jobs.case import open_case, prepare
+from foolmeter.jobs.bench import Bench
+from foolmeter.jobs.case import open_case, read_brief
 from foolmeter.jobs.options import read_options
-from foolmeter.jobs.runner import Runner
+from foolmeter.jobs.runner import execute
 from foolmeter.jobs.store import opened
 
 CELLS = WORK / "substitute"
 SEEDS = 0, 1, 2
 # The paper starts from 400 real epochs. A larger pool would crowd out its synthetic queries.
 POOL = 400
-METHODS = {
-    "substitute": OURS,
-    "real epochs": REAL_EPOCHS,
-    "white-box": WhiteBox(),
-    **ABLATIONS,
-    **{
-        f"{name}/{architecture}": published(name, architecture)
-        for name, architecture in product(("synthesis", "jacobian"), ("eegnet", "shallow", "deep"))
-    },
+PUBLISHED = {
+    f"{name}/{architecture}": published(name, architecture)
+    for name, architecture in product(("synthesis", "jacobian"), ("eegnet", "shallow", "deep"))
 }
+METHODS = {"real epochs": REAL_EPOCHS, "white-box": WhiteBox(), **ABLATIONS, **PUBLISHED}
 
 
 def cells(quick):
     def grid(targets, seeds, *runs):
         return [(t, *run, seed) for seed, run, t in product(seeds, runs, targets)]
 
-    def rivals(*architectures):
-        budgets = {"synthesis": 1600, "jacobian": 3200}
-        return [(f"{m}/{a}", budget) for m, budget in budgets.items() for a in architectures]
-
-    same_budget = ("substitute", 400), ("real epochs", 400), ("synthesis/eegnet", 400)
-    first = grid(REPORTED, SEEDS[:1], *same_budget, ("white-box", 400))
+    few = ("substitute", 400), ("real epochs", 400), ("synthesis/eegnet", 400)
+    first = grid(REPORTED, SEEDS[:1], *few, ("white-box", 400))
     if quick:
         return first
-    core = *same_budget, ("copycat", 400), *rivals("eegnet", "shallow")
-    rest = *rivals("deep"), ("substitute", 3200)
-    everything = first + grid(REPORTED, SEEDS[:2], *core)
-    everything += grid(TUNING, SEEDS[:1], *((name, 400) for name in ABLATIONS))
-    return list(dict.fromkeys(everything + grid(REPORTED, SEEDS, *core, *rest)))
+    # A run of 3,200 starts from up to 400 real epochs, so 400 labels need a run of their own.
+    rivals = [(name, budget) for budget in (400, 3200) for name in PUBLISHED]
+    reported = grid(REPORTED, SEEDS, *few, ("copycat", 400), *rivals, ("substitute", 3200))
+    ablations = grid(TUNING, SEEDS, *((name, 400) for name in ABLATIONS))
+    return list(dict.fromkeys(first + reported + ablations))
 
 
 def flip_rates(target, attack, budget, seed):
@@ -73,14 +65,14 @@ def flip_rates(target, attack, budget, seed):
     if attack is REAL_EPOCHS:
         budget = min(budget, len(pool))
     options = {"attack": "synthesis", "pool": pool, "queries": budget, "eps": target.eps}
-    brief = prepare(target.model, target.audited, read_options(options | {"seed": seed}))
+    brief = read_brief(target.model, target.audited, read_options(options | {"seed": seed}))
     with TemporaryDirectory() as folder, opened(Path(folder)) as store, progress.muted():
-        runner = Runner(open_case(brief, store), store)
-        result = runner.execute(replace(brief.runs[0], attack=attack))
-        if result.learnt.failure:
+        bench = Bench(open_case(brief, store), store)
+        result = execute(bench, replace(brief.runs[0], attack=attack, sweeps_eps=False))
+        if result.failure:
             return {budget: 0.0}, 0.0
         afters = result.by_queries | {result.learnt.queries: result.column("after")}
-        rates = {n: float((after != runner.before).mean()) for n, after in afters.items()}
+        rates = {n: float((after != bench.before).mean()) for n, after in afters.items()}
         return rates, result.learnt.seconds
 
 

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import foolmeter
 from foolmeter.cli.main import main
+from tests.stand_in import server  # noqa: F401
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

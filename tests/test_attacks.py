@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import foolmeter
-from foolmeter.attacks.registry import ATTACKS
+from foolmeter.attacks.registry import ATTACKS, Choices
 from foolmeter.attacks.transforms import shuffle_blocks, vary_image, vary_signal
 from foolmeter.core.keys import stream
 from tests.toys import Linear, audit, problem, shards
@@ -17,7 +17,10 @@ def means_for(name, model, x):
         return {
             "generator": foolmeter.train_generator(x, surrogate, method=name, steps=2, quiet=True)
         }
-    return {"surrogate": surrogate} if name in ("fgsm", "transfer") else {"queries": 16}
+    needs = ATTACKS[name](Choices(is_image=False)).needs
+    means = {"surrogate": surrogate} if "surrogate" in needs else {}
+    access = "scores" if "scores" in needs else "labels"
+    return means | {"queries": 16, "queries_per_input": 70, "access": access}
 
 
 @pytest.mark.parametrize("name", ATTACKS)
@@ -29,7 +32,7 @@ def test_every_attack_keeps_the_shape_the_bound_and_the_count(name, shape, count
     model, x, y = problem(shape, count + 12)
     options = means_for(name, model, x) | {"attack": name, "norm": norm, "eps": "5%"}
     report = audit(model, (x[:count], y[:count]), pool=x[count:], classes="0,1", **options)
-    assert report.queries_sent == model.rows
+    assert report.queries_sent == model.rows <= report.results["most_queries"]
     found, run = shards(report), report.runs[0]
     assert found["X"].shape == (count, *shape)
     assert found["X"].dtype == (np.uint8 if len(shape) == 3 else np.float32)
@@ -41,7 +44,7 @@ def test_every_attack_keeps_the_shape_the_bound_and_the_count(name, shape, count
     )
     assert (sizes > 0).all() and (sizes <= 0.05 * own * (1 + 1e-5)).all()
     assert found["after"].tolist() == model.labels(adversarial).tolist()
-    assert run.queries.setup <= 16 and found["queries"].max() <= 1
+    assert run.queries.setup <= 16 and found["queries"].max() <= (70 if "stop" in found else 1)
 
 
 @pytest.mark.parametrize("name", ["white-box", "fgsm"])

@@ -11,6 +11,7 @@ import pytest
 import foolmeter
 from foolmeter.attacks.registry import ATTACKS
 from foolmeter.cli import audit as audit_command
+from foolmeter.data.preparation import Preparation
 from foolmeter.jobs.options import Options
 from tests.toys import audit, problem
 
@@ -41,7 +42,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_command_and_python_have_the_same_options_defaults_and_attacks():
     parameters = inspect.signature(audit_command.audit).parameters
-    for field in fields(Options):
+    for field in fields(Options)[:-1] + fields(Preparation):
         assert parameters[field.name].default in (field.default, None), field.name
     assert set(re.findall(r"[\w-]+", audit_command.ATTACK_HELP.split(".")[0])) - {"or"} == set(
         ATTACKS
@@ -52,11 +53,11 @@ def test_the_command_and_python_have_the_same_options_defaults_and_attacks():
     ("model", "data", "extra", "status", "message"),
     [
         ("toy.py:good", "absent.npz", [], 2, "absent.npz does not exist"),
-        ("absent.safetensors", "data.npz", [], 2, "absent.safetensors does not exist"),
+        ("absent.safetensors", "data.npz", [], 2, "absent.safetensors, which does not exist"),
         ("model.pkl", "data.npz", [], 2, "file.py:object"),
         ("toy.py:god", "data.npz", [], 2, "It has: good, fragile, broken"),
         ("toy.py:good", "data.npz", ["--attack", "synthesys"], 2, "Choose from: noise, jacobian"),
-        ("toy.py:good", "data.npz", ["--queries", "3"], 2, "too small"),
+        ("toy.py:good", "data.npz", ["--queries", "3", "--attack", "substitute"], 2, "too small"),
         ("toy.py:good", "data.npz", ["--norm", "l1"], 2, "linf, l2"),
         ("toy.py:good", "data.npz", ["--band", "8-30"], 2, "no sfreq"),
         ("toy.py:good", "data.npz", ["--level", "9"], 2, "largest valid level is 4"),

@@ -55,10 +55,27 @@ def test_each_input_has_its_own_cap_which_is_checked_before_sending():
 def test_scores_are_hidden_under_label_access():
     model, _, oracle = metered(queries=5)
     with pytest.raises(OverBudgetError, match="labels only"):
-        oracle.scores(torch.ones(1, 1, 4))
+        oracle.scores(torch.ones(1, 1, 4), 2)
     assert model.calls == []
     _, _, allowed = metered(access="scores", queries=5)
-    assert allowed.scores(torch.ones(1, 1, 4)).scores.tolist() == [[4, -4]]
+    assert allowed.scores(torch.ones(1, 1, 4), 2).scores.tolist() == [[4, -4]]
+
+
+def test_the_best_scores_and_the_one_in_focus_are_told_and_replayed(tmp_path):
+    x, focus, rows = torch.randn(3, 1, 30), torch.tensor([0, 5, 29]), []
+
+    def ask():
+        def model(batch):
+            rows.append(len(batch))
+            return Answers(batch[:, 0].argmax(1), batch[:, 0])
+
+        oracle = Oracle(Meter(model, Journal(tmp_path / "task.jsonl")), "scores", queries=3)
+        return oracle.scores(x, 30, focus=focus).scores
+
+    first, told = ask(), x[:, 0] >= x[:, 0].topk(8).values[:, -1:]
+    told[range(3), focus] = True
+    assert torch.equal(first, x[:, 0].where(told, -torch.inf))
+    assert torch.equal(ask(), first) and rows == [3]
 
 
 def test_one_bad_row_spoils_no_other_for_the_judge_and_retries_are_counted():

@@ -16,7 +16,12 @@ def report(eeg_model, eeg_file):
 def test_the_page_is_self_contained_and_has_every_part_in_order(report):
     page = report.html()
     parts = ["An attacker changes", "Threat model", "white-box", "worst case per input"]
-    parts += ["Success against queries", "Success against eps", "adversarial twin", "spectrograms"]
+    parts += [
+        "Success against one-off queries",
+        "Success against eps",
+        "adversarial twin",
+        "spectrograms",
+    ]
     parts += ["By subject", "Query ledger", "Seeds and versions"]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)

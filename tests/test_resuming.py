@@ -1,6 +1,8 @@
 """Seeds, interruptions, and folders that are used again."""
 
+import errno
 import json
+import os
 import subprocess
 import sys
 
@@ -90,3 +92,30 @@ def test_a_folder_in_use_is_refused(tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(InputError, match="Another audit is running"):
         audit(model, (x, y), out=tmp_path)
     assert model.rows == 0
+
+
+@pytest.mark.parametrize("fault", ["ctrl-c", "full disk"])
+def test_an_interrupted_search_resumes_without_paying_twice(tmp_path, monkeypatch, fault):
+    model, x, y = problem(count=40)
+    options = {"attack": "square", "access": "scores", "queries_per_input": 20}
+
+    def scores(batch):
+        if fault == "ctrl-c" and model.rows > limit:
+            raise KeyboardInterrupt
+        return model.logits(batch)
+
+    def no_space(_):
+        if fault == "full disk" and model.rows > limit:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", no_space)
+    limit = np.inf
+    whole = audit(scores, (x, y), **options)
+    model.rows, limit = 0, 500
+    with pytest.raises((KeyboardInterrupt, OSError)):
+        audit(scores, (x, y), out=tmp_path, **options)
+    assert not list(tmp_path.rglob("*.part"))
+    limit = np.inf
+    resumed = audit(scores, (x, y), out=tmp_path, **options)
+    assert shard_bytes(resumed) == shard_bytes(whole)
+    assert model.rows <= whole.queries_sent + whole.results["ledger"]["checks"] + len(x)

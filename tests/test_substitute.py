@@ -34,8 +34,9 @@ def test_it_beats_synthesis_on_a_band_power_model_with_the_same_labels():
 
 def test_the_default_audit_learns_once_and_shows_realistic_limits(eeg_model, eeg_file):
     report = audit(eeg_model, eeg_file, attack=None, queries=200, eps="0.03sd")
-    substitute, universal, noise = report.runs
-    assert [run.attack for run in report.runs] == ["substitute", "universal", "noise"]
+    guided, substitute, universal, noise = report.runs
+    assert guided.flip_rate >= substitute.flip_rate
+    assert [run.attack for run in report.runs] == ["guided", "substitute", "universal", "noise"]
     assert report.results["ledger"]["setup"] == substitute.queries.setup == 200
     assert substitute.flip_rate > universal.flip_rate > noise.flip_rate + 0.1
     in_band, jittered, ceiling = report.results["comparisons"]
@@ -70,15 +71,15 @@ def test_a_named_target_is_reached(attack):
 @pytest.mark.parametrize("shape", [(1, 3), (2, 20), (36, 8)])
 def test_it_runs_on_epochs_that_no_published_network_takes(shape):
     x = problem(shape, count=150)[1] * 1e-6
-    run = audit(lambda b: b[:, 0].mean(1) > 0, x, attack="substitute", queries=100, eps="1sd").runs[
+    run = audit(lambda b: b[:, 0].mean(1) > 0, x, attack="substitute", queries=200, eps="1sd").runs[
         0
     ]
     assert run.flip_rate > 0.8
 
 
 def test_on_images_it_adapts_a_small_cnn(shapes_model, shapes_file):
-    ours, noise = audit(shapes_model, shapes_file, attack=None, queries=300).runs
-    assert ours.flip_rate > noise.flip_rate + 0.15
+    guided, ours, noise = audit(shapes_model, shapes_file, attack=None, queries=300).runs
+    assert min(guided.flip_rate, ours.flip_rate) > noise.flip_rate + 0.15
 
 
 def test_on_images_it_adapts_a_surrogate_of_other_classes():

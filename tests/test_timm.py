@@ -10,6 +10,7 @@ from timm.models.vision_transformer import VisionTransformer
 import foolmeter
 from foolmeter import InputError
 from foolmeter.targets.load import load_model
+from foolmeter.targets.loading import Loading
 from tests.toys import audit
 
 MOBILENET = "timm:mobilenetv3_small_100.lamb_in1k"
@@ -65,7 +66,7 @@ def test_a_zero_perturbation_fools_nothing(real_data):
 
 def test_an_unknown_timm_name_is_bad_input():
     with pytest.raises(InputError, match="could not load 'no_such_net'"):
-        load_model("timm:no_such_net", torch.device("cpu"))
+        load_model("timm:no_such_net", Loading(torch.device("cpu")))
 
 
 def test_a_transformer_of_one_fixed_size_is_a_surrogate_and_shows_its_layers():

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     from foolmeter.core.errors import ModelError as ModelError
     from foolmeter.data.simulated_eeg import simulate_eeg as simulate_eeg
     from foolmeter.data.simulated_images import simulate_images as simulate_images
+    from foolmeter.jobs.check import check as check
     from foolmeter.jobs.generator import train_generator as train_generator
+    from foolmeter.jobs.harden import harden as harden
+    from foolmeter.jobs.models import load_hardened as load_hardened
+    from foolmeter.jobs.prepare import prepare as prepare
     from foolmeter.jobs.train import train as train
     from foolmeter.models.classifier import load_classifier as load_classifier
     from foolmeter.models.generator import load_generator as load_generator
@@ -27,6 +31,10 @@ _HOMES = {
     "simulate_eeg": "data.simulated_eeg",
     "simulate_images": "data.simulated_images",
     "train_generator": "jobs.generator",
+    "check": "jobs.check",
+    "prepare": "jobs.prepare",
+    "harden": "jobs.harden",
+    "load_hardened": "jobs.models",
     "train": "jobs.train",
     "load_classifier": "models.classifier",
     "load_generator": "models.generator",

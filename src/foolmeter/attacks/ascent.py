@@ -1,7 +1,7 @@
 """The one gradient ascent loop. FGSM, PGD, momentum and the transfer attacks are its settings."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -20,18 +20,31 @@ Transform = Callable[[Tensor, torch.Generator], Tensor]
 
 @dataclass(frozen=True)
 class Goal:
-    """Move one model away from ``labels``, or to ``target``. Its own label fills any gap."""
+    """Move one model away from ``labels``, or to ``target``. Its own label fills any gap.
+
+    With ``weights``, one for each input and class, it is their sum with the scores that is raised.
+    """
 
     scorer: Scorer
     labels: Tensor
     target: int | None = None
+    weights: Tensor | None = None
+
+    def loss(self, scores: Tensor) -> Tensor:
+        if self.weights is None:
+            return losses.log_odds(scores, self.labels, self.target).sum()
+        return (self.weights * scores).sum()
+
+    def take(self, rows: Tensor) -> "Goal":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, labels=self.labels[rows], weights=weights)
 
     def for_rows(self, rows: Tensor, x: Tensor) -> "Goal":
         labels = self.labels[rows]
         if (unknown := labels == FAILED).any():
             with torch.no_grad():
                 labels = torch.where(unknown, self.scorer(x).argmax(1), labels)
-        return replace(self, labels=labels)
+        return replace(self.take(rows), labels=labels)
 
 
 @dataclass(frozen=True)
@@ -55,12 +68,25 @@ class Ascent:
         self, goals: Sequence[Goal], x: Tensor, constraint: Constraint, rng: torch.Generator
     ) -> Tensor:
         """The perturbation that climbs the sum of the goals' losses."""
-        size = max(1, VALUES_PER_PASS // x[0].numel())
-        parts = []
-        for rows in torch.arange(len(x), device=x.device).split(size):
-            own = [goal.for_rows(rows, x[rows]) for goal in goals]
-            parts.append(self._climb(own, x[rows], constraint, rng))
+        parts = [self._climb(own, x[rows], constraint, rng) for rows, own in _passes(goals, x)]
         return torch.cat(parts)
+
+    def draws(self, constraint: Constraint) -> int:
+        return max(self.copies, JITTER_DRAWS if constraint.jitter else 1)
+
+    def gradient(
+        self,
+        goals: Sequence[Goal],
+        x: Tensor,
+        change: Tensor,
+        constraint: Constraint,
+        rng: torch.Generator,
+    ) -> Tensor:
+        """What one step from ``change`` would follow."""
+        passes = _passes(goals, x)
+        return torch.cat(
+            [self._gradient(own, x[r], change[r], constraint, rng)[0] for r, own in passes]
+        )
 
     def _climb(
         self, goals: list[Goal], x: Tensor, constraint: Constraint, rng: torch.Generator
@@ -74,15 +100,11 @@ class Ascent:
                 if not going.any():
                     break
                 rows, x, change, velocity = rows[going], x[going], change[going], velocity[going]
-                gradient, goals = (
-                    gradient[going],
-                    [replace(g, labels=g.labels[going]) for g in goals],
-                )
+                gradient, goals = gradient[going], [goal.take(going) for goal in goals]
             typical = spatial.per_input(gradient.flatten(1).abs().mean(1), x)
             velocity = self.momentum * velocity + gradient / typical.clamp_min(TINY)
             share = (1 + math.cos(math.pi * number / self.steps)) / 2 if self.anneal else 1
-            stride = self.step * share * constraint.radius(x)
-            change = constraint.project(x, change + stride * constraint.steepest(velocity))
+            change = advance(x, change, velocity, self.step * share, constraint)
             result[rows] = change
         return result
 
@@ -98,17 +120,36 @@ class Ascent:
         """The summed gradient, and each input's lowest margin over the goals and draws."""
         change = change.detach().requires_grad_()
         total, lowest = torch.zeros_like(x), x.new_full((len(x),), torch.inf)
-        for _ in range(max(self.copies, JITTER_DRAWS if constraint.jitter else 1)):
+        for _ in range(self.draws(constraint)):
             for goal in goals:
                 seen = x + constraint.land(change, rng)
                 scores = goal.scorer(self.transform(seen, rng) if self.transform else seen)
-                loss = losses.log_odds(scores, goal.labels, goal.target).sum()
-                total += torch.autograd.grad(loss, change)[0].nan_to_num(0.0, 0.0, 0.0)
+                total += torch.autograd.grad(goal.loss(scores), change)[0].nan_to_num(0.0, 0.0, 0.0)
                 margin = losses.margin(scores.detach(), goal.labels, goal.target)
                 lowest = torch.minimum(lowest, margin.to(lowest))
         if self.smoothing:
             total = spatial.blur(total, 2 * math.ceil(3 * self.smoothing) + 1, self.smoothing)
         return total, lowest
+
+
+def advance(
+    x: Tensor,
+    change: Tensor,
+    gradient: Tensor,
+    step: float,
+    constraint: Constraint,
+    radius: Tensor | None = None,
+) -> Tensor:
+    """One projected step of steepest ascent, by that share of the radius."""
+    radius = constraint.radius(x) if radius is None else radius
+    return constraint.project(x, change + step * radius * constraint.steepest(gradient), radius)
+
+
+def _passes(goals: Sequence[Goal], x: Tensor) -> Iterator[tuple[Tensor, list[Goal]]]:
+    """Rows that are few enough to differentiate at once, with their goals."""
+    size = max(1, VALUES_PER_PASS // x[0].numel())
+    for rows in torch.arange(len(x), device=x.device).split(size):
+        yield rows, [goal.for_rows(rows, x[rows]) for goal in goals]
 
 
 FGSM = Ascent()

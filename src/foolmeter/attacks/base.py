@@ -12,7 +12,9 @@ from foolmeter.core.oracle import Oracle
 from foolmeter.core.samples import Samples
 from foolmeter.models.generator import Generator
 
-Need = Literal["labels", "surrogate", "generator", "gradients"]
+# "labels" are one-off ones, to learn from.
+Need = Literal["labels", "scores", "surrogate", "generator", "gradients"]
+Needs = tuple[Need, ...]
 Scorer = Callable[[Tensor], Tensor]
 # From clean inputs, the model's labels for them (`FAILED` where unknown) and a random stream.
 Proposer = Callable[[Tensor, Tensor, torch.Generator], Tensor]
@@ -48,6 +50,7 @@ class Kit:
     generator: Generator | None = None
     target: int | None = None
     white_box: Scorer | None = None
+    answers_at_random: bool = False
 
     @property
     def n_classes(self) -> int:
@@ -57,11 +60,15 @@ class Kit:
 
 @dataclass(frozen=True)
 class Stage:
-    """What had been learnt once ``queries`` labels were spent."""
+    """What had been learnt once ``queries`` labels were spent.
+
+    The last stage may keep its ``examples``, so that the learning can go on.
+    """
 
     queries: int
     weights: dict[str, Tensor]
     counts: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Learner(Protocol):
@@ -74,7 +81,7 @@ class Learner(Protocol):
 class Attack:
     """A frozen set of settings, which also keys the attack's stored results."""
 
-    needs: ClassVar[Need | None] = None
+    needs: ClassVar[Needs] = ()
     asks_label: ClassVar[bool] = True
 
     @property

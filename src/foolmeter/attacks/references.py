@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 
 from foolmeter.attacks.ascent import Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
+from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
 from foolmeter.core.constraints import Constraint
 
 
@@ -26,7 +26,7 @@ class Noise(Attack):
 class WhiteBox(Attack):
     """PGD on the model itself. It leaves an input alone once it is safely past the boundary."""
 
-    needs: ClassVar[Need | None] = "gradients"
+    needs: ClassVar[Needs] = ("gradients",)
     asks_label: ClassVar[bool] = False
     ascent: Ascent = Ascent(steps=20, step=1.0, anneal=True, momentum=0.5, enough=0.5)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.ascent import FGSM, Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
+from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage, Surrogate
 from foolmeter.attacks.transforms import vary_image, vary_signal
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import InputError, listed
@@ -17,11 +17,18 @@ IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_image, copies=2, 
 SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)
 
 
+def goal_on(surrogate: Surrogate, labels: Tensor, target: int | None) -> Goal:
+    """A surrogate of other classes can only be moved away from its own label."""
+    if surrogate.same_classes:
+        return Goal(surrogate.scores, labels, target)
+    return Goal(surrogate.scores, torch.full_like(labels, FAILED))
+
+
 @dataclass(frozen=True)
 class Transfer(Attack):
     """Climb the summed loss of all surrogates, in one signed step or with every aid to transfer."""
 
-    needs: ClassVar[Need | None] = "surrogate"
+    needs: ClassVar[Needs] = ("surrogate",)
     one_step: bool = False
 
     def check(self, kit: Kit) -> None:
@@ -39,11 +46,7 @@ class Transfer(Attack):
         ascent = FGSM if self.one_step else iterative
 
         def propose(x: Tensor, labels: Tensor, rng: torch.Generator) -> Tensor:
-            unknown = torch.full_like(labels, FAILED)
-            goals = [
-                Goal(surrogate.scores, labels if surrogate.same_classes else unknown, kit.target)
-                for surrogate in kit.surrogates
-            ]
+            goals = [goal_on(surrogate, labels, kit.target) for surrogate in kit.surrogates]
             return ascent(goals, x, constraint, rng)
 
         return propose

@@ -1,28 +1,33 @@
 """``foolmeter audit``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from foolmeter.cli import options as shared
+from foolmeter.cli.data_options import with_data_options
 from foolmeter.core.errors import ModelError
 
 if TYPE_CHECKING:
     from foolmeter.report.folder import Report
 
 ATTACK_HELP = (
-    "noise, jacobian, synthesis, substitute, universal, fgsm, transfer, gap, wgap or white-box. "
+    "guided, substitute, universal, jacobian, synthesis, fgsm, transfer, gap, wgap, rays, "
+    "hopskipjump, square, gfcs, rgf, rgf-d, prgf, prgf-full, prgf-average, noise or white-box. "
     "Repeatable.  [default: the strongest that the budgets allow, and noise]"
+)
+DEFENCE_HELP = (
+    "Also audit behind jpeg:Q, randomization, bandpass:LO-HI, shift:MS, or a file from "
+    "'foolmeter harden'. Repeatable."
 )
 
 
+@with_data_options
 def audit(
     context: typer.Context,
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="FILE.safetensors, timm:NAME or file.py:object.")
-    ],
+    model: shared.Model,
     data: shared.Data,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write. The same command resumes.")],
     attack: Annotated[list[str] | None, Option(metavar="NAME", help=ATTACK_HELP)] = None,
@@ -72,9 +77,12 @@ def audit(
     generator: Annotated[
         str | None, Option(metavar="FILE", help="A file from 'foolmeter generator'.")
     ] = None,
-    classes: Annotated[
-        str | None, Option(metavar="A,B,...", help="The label of each score column, or 0..999.")
-    ] = None,
+    defence: Annotated[list[str] | None, Option(metavar="NAME", help=DEFENCE_HELP)] = None,
+    minimise: Annotated[
+        bool,
+        Option("--minimise", help="Spend each input's whole budget on shrinking its perturbation."),
+    ] = False,
+    classes: shared.Classes = None,
     limit: Annotated[
         int | None, Option(metavar="N", help="Audit at most this many inputs.")
     ] = None,
@@ -85,7 +93,22 @@ def audit(
         float | None,
         Option(metavar="X", help="Exit with 1 if robust balanced accuracy is below X (0 to 1)."),
     ] = None,
+    input_scale: Annotated[
+        str | None,
+        Option(
+            metavar="X|imagenet|symmetric", help="The scaling that the model expects and lacks."
+        ),
+    ] = None,
+    output: Annotated[
+        str | None, Option(metavar="NAME", help="Which output of an ONNX file or a server to read.")
+    ] = None,
+    rate_limit: Annotated[
+        float, Option(metavar="N", help="The most requests a second to a server.")
+    ] = 10,
+    timeout: Annotated[float, Option(metavar="S", help="Seconds to wait for a server.")] = 60,
+    allow_pickle: shared.AllowPickle = False,
     quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Attack a model, and write a report."""
     from foolmeter import api

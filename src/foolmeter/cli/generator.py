@@ -1,14 +1,16 @@
 """``foolmeter generator``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from foolmeter.cli import options as shared
+from foolmeter.cli.data_options import with_data_options, with_data_read
 
 
+@with_data_options
 def generator(
     context: typer.Context,
     data: shared.Data,
@@ -28,7 +30,7 @@ def generator(
             metavar="N", help="Training time in all.  [default: 10 for images, 0.5 for signals]"
         ),
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Train for steps, not minutes.")] = None,
+    steps: shared.Steps = None,
     eps: Annotated[str | None, Option(metavar="E", help=shared.EPS_HELP)] = None,
     norm: shared.Norm = "linf",
     level: shared.Level = None,
@@ -49,12 +51,13 @@ def generator(
     seed: shared.Seed = 0,
     device: shared.Device = None,
     quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Train a generator that perturbs an input in one forward pass."""
     from foolmeter.jobs.generator import train_generator
     from foolmeter.report.wording import percent
 
-    training = train_generator(**context.params).training
+    training = train_generator(**with_data_read(context.params)).training
     found = training["measured"]
     sizes = f"relative L2 {percent(found.get('relative_l2'))}, L∞ {found['linf']:.3g}"
     if "psnr" in found:

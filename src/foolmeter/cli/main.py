@@ -8,8 +8,12 @@ import typer
 
 from foolmeter import __version__
 from foolmeter.cli.audit import audit
+from foolmeter.cli.check import check
 from foolmeter.cli.demo import demo
+from foolmeter.cli.export import export
 from foolmeter.cli.generator import generator
+from foolmeter.cli.harden import harden
+from foolmeter.cli.prepare import prepare
 from foolmeter.cli.report import report
 from foolmeter.cli.train import train
 from foolmeter.core.errors import FoolmeterError, InputError
@@ -24,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, audit, train, generator, report):
+for command in (demo, check, audit, harden, prepare, train, generator, report, export):
     app.command()(command)
 
 

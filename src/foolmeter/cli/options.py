@@ -4,8 +4,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        help="FILE.onnx, FILE.safetensors, FILE.skops, timm:NAME, hf:NAME, file.py:object, or the "
+        "URL of a model on your server.",
+    ),
+]
 Data = Annotated[
-    str, Argument(metavar="DATA", help="An .npz, an MNE epochs file, or a folder of images.")
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help=(
+            "A folder of images; or EEG, as epochs or recordings, in files, a folder or moabb:NAME."
+        ),
+    ),
 ]
 Norm = Annotated[str, Option(metavar="linf|l2", help="The norm that eps bounds.")]
 Level = Annotated[
@@ -13,6 +27,14 @@ Level = Annotated[
 ]
 Wavelet = Annotated[str, Option(metavar="NAME", help="Any orthogonal PyWavelets filter.")]
 Target = Annotated[str | None, Option(metavar="CLASS", help="Aim at this class.")]
+Classes = Annotated[
+    str | None, Option(metavar="A,B,...", help="The label of each score column, or 0..999.")
+]
+Steps = Annotated[int | None, Option(metavar="N", help="Train for steps, not minutes.")]
+AllowPickle = Annotated[
+    bool,
+    Option("--allow-pickle", help="Load .pt2, joblib and pickle files, which can run any code."),
+]
 Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same result.")]
 Device = Annotated[
     str | None, Option(metavar="D", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")

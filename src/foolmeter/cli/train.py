@@ -1,14 +1,16 @@
 """``foolmeter train``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from foolmeter.cli import options as shared
+from foolmeter.cli.data_options import with_data_options, with_data_read
 
 
+@with_data_options
 def train(
     context: typer.Context,
     architecture: Annotated[
@@ -27,12 +29,13 @@ def train(
     seed: shared.Seed = 0,
     device: shared.Device = None,
     quiet: shared.Quiet = False,
+    **options: Any,
 ) -> None:
     """Train a classifier to audit."""
     from foolmeter.jobs import train as job
     from foolmeter.report.wording import percent
 
-    model = job.train(**context.params)
+    model = job.train(**with_data_read(context.params))
     sizes = {name: len(digests) for name, digests in model.parts.items()}
     typer.echo(
         f"Trained on {sizes['train']:,} inputs. Set aside {sizes['pool']:,} for the attacker and "

@@ -47,6 +47,9 @@ class Constraint:
         growth = (x[0].numel() / self.quoted_for) ** 0.5 if self.quoted_for else 1.0
         return per_input(x.new_full((len(x),), self.eps * growth), x)
 
+    def unit(self, change: Tensor) -> Tensor:
+        return change / self.size(change).clamp_min(TINY)
+
     def restrict(self, change: Tensor) -> Tensor:
         for subspace in self.subspaces:
             change = subspace(change)
@@ -62,18 +65,20 @@ class Constraint:
         # Dividing by the peak first keeps the squares of a tiny gradient from underflowing.
         peak = per_input(distortion.linf(gradient), gradient)
         gradient = self.restrict(gradient / peak.clamp_min(TINY))
-        return gradient.sign() if self.norm == "linf" else self._unit(gradient)
+        return gradient.sign() if self.norm == "linf" else self.unit(gradient)
 
-    def project(self, x: Tensor, change: Tensor) -> Tensor:
+    def project(self, x: Tensor, change: Tensor, radius: Tensor | None = None) -> Tensor:
         """An allowed perturbation near ``change``. One that is allowed already stays as it is.
 
         The norm and the domain's bounds always hold. Clipping an image may leak out of a subspace.
+        ``radius`` stands in for each input's own bound.
         """
-        radius = self.radius(x)
+        radius = self.radius(x) if radius is None else radius
         change = self.restrict(change)
         if self.norm == "linf":
             change = self._clip_peaks(change, radius)
-        change = change * (radius / self.size(change).clamp_min(TINY)).clamp_max(1)
+        if self.norm == "l2" or self.subspaces:
+            change = change * (radius / self.size(change).clamp_min(TINY)).clamp_max(1)
         return self.domain.clip(x + change) - x if self.domain.is_image else change
 
     def fill(self, x: Tensor, direction: Tensor) -> Tensor:
@@ -81,7 +86,7 @@ class Constraint:
         change = self.restrict(direction)
         # The second pass wins back most of what clipping to an image's bounds took.
         for _ in range(2 if self.domain.is_image else 1):
-            change = self.domain.clip(x + self._unit(change) * self.radius(x)) - x
+            change = self.domain.clip(x + self.unit(change) * self.radius(x)) - x
         return change
 
     def draw(self, x: Tensor, rng: torch.Generator) -> Tensor:
@@ -101,15 +106,13 @@ class Constraint:
             change, torch.randint(-self.jitter, self.jitter + 1, (len(change),), generator=rng)
         )
 
-    def settle(self, x: Tensor, change: Tensor) -> Tensor:
+    def settle(self, x: Tensor, change: Tensor, radius: Tensor | None = None) -> Tensor:
         """The adversarial input itself: projected, and exactly storable without passing eps."""
-        change = self.project(x, change.nan_to_num(0.0, 0.0, 0.0))
+        radius = self.radius(x) if radius is None else radius
+        change = self.project(x, change.nan_to_num(0.0, 0.0, 0.0), radius)
         if self.domain.is_image:
-            return to_pixel_grid(x, change, self.radius(x), self.norm)
+            return to_pixel_grid(x, change, radius, self.norm)
         return to_float32_grid(x, change)
-
-    def _unit(self, change: Tensor) -> Tensor:
-        return change / self.size(change).clamp_min(TINY)
 
     def _clip_peaks(self, change: Tensor, radius: Tensor) -> Tensor:
         if not self.subspaces:

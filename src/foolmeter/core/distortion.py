@@ -1,10 +1,10 @@
-"""How far an adversarial input lies from its original. Each function gives one value an input."""
+"""How far an adversarial input lies from its original. Each function works input by input."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.core.spatial import blur
+from foolmeter.core.spatial import blur, per_input
 
 TINY = 1e-30
 
@@ -15,6 +15,21 @@ def l2(x: Tensor) -> Tensor:
 
 def linf(x: Tensor) -> Tensor:
     return x.flatten(1).abs().amax(1)
+
+
+def unit(x: Tensor) -> Tensor:
+    """Each input scaled to an L2 norm of 1. One of zeros stays as it is."""
+    return x / per_input(l2(x), x).clamp_min(TINY)
+
+
+def dot(first: Tensor, second: Tensor) -> Tensor:
+    return torch.linalg.vecdot(first.flatten(1), second.flatten(1))
+
+
+def perpendicular(noise: Tensor, direction: Tensor) -> Tensor:
+    """Gram-Schmidt: each row of ``noise``, less its part along that row of ``direction``."""
+    direction = unit(direction)
+    return noise - per_input(dot(noise, direction), noise) * direction
 
 
 def ssim(first: Tensor, second: Tensor) -> Tensor:

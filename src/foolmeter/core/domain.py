@@ -31,6 +31,14 @@ class Domain:
         """Keep values inside the domain's bounds, if it has any."""
         return x.clamp(0, 1) if self.is_image else x
 
+    def storable(self, x: Tensor) -> Tensor:
+        """The nearest input that a file could hold."""
+        return (
+            (x * GREY_LEVELS).round_().clamp_(0, GREY_LEVELS).div_(GREY_LEVELS)
+            if self.is_image
+            else x
+        )
+
 
 def unit_factor(source: str | None, destination: str | None) -> float:
     """The multiplier from one voltage unit to another; 1 unless both are known."""

@@ -24,6 +24,10 @@ class ModelError(FoolmeterError):
     exit_status = 3
 
 
+class UnreachableError(ModelError):
+    """The model's server is gone or closed to us. That ends an audit, which can then be resumed."""
+
+
 class AttackError(FoolmeterError):
     """An attack could not be mounted. That is no evidence of robustness."""
 

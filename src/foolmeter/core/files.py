@@ -1,10 +1,11 @@
 """Files that appear whole or not at all, and the versioned container for tensors."""
 
+import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,15 +33,20 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+def file_key(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, endings: tuple[str, ...] = (".safetensors",)) -> None:
     """Refuse, before any training, a name that the result could not be saved or loaded under."""
-    if path.suffix.lower() != ".safetensors" or path.is_dir():
-        raise InputError(f"--out must name a file that ends in .safetensors, not {path}.")
+    if path.suffix.lower() not in endings or path.is_dir():
+        raise InputError(f"--out must name a file that ends in {' or '.join(endings)}, not {path}.")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
@@ -49,7 +55,8 @@ def save_tensors(
 ) -> None:
     """Save tensors with JSON details, marked with their kind and the format version."""
     header = json.dumps({"format": FORMAT, "kind": kind, **details})
-    plain = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    # Copies, since tied weights share their memory, which the format does not allow.
+    plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     with atomic(path) as file:
         file.write(safetensors.torch.save(plain, {"foolmeter": header}))
 
@@ -74,6 +81,15 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             return {name: file.get_tensor(name) for name in names}, details
     except SafetensorError as error:
         raise InputError(f"{path} is not a readable safetensors file: {error}") from error
+
+
+def kind_of(path: Path) -> str | None:
+    """What one of our tensor files holds. It is None for any other path."""
+    if path.suffix.lower() != ".safetensors":
+        return None
+    with suppress(SafetensorError, OSError), safe_open(path, "pt") as file:
+        return json.loads((file.metadata() or {}).get("foolmeter", "{}")).get("kind")
+    return None
 
 
 def check_format(version: int, path: Path) -> None:

@@ -2,36 +2,60 @@
 
 import json
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 
 class Journal:
-    """Rows are entered before they are sent, and an attacker's labels once they are back."""
+    """Rows are entered before they are sent, and an attacker's answers once they are back.
+
+    ``answers`` holds those that an earlier, interrupted attempt paid for.
+    """
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self.rows: Counter[str] = Counter()
         self.seconds = 0.0
-        self.answers: dict[str, list[int]] = {}
-        if path is not None and path.exists():
-            for line in path.read_text().splitlines():
+        self.answers: dict[str, str] = {}
+        if path is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for line in path.read_text().splitlines() if path.exists() else ():
                 with suppress(json.JSONDecodeError):  # a blank line, or one that a crash cut short
-                    self._apply(json.loads(line))
+                    self._count(entry := json.loads(line))
+                    if "answer" in entry:
+                        self.answers[entry["question"]] = entry["answer"]
 
     def enter(self, **entry: Any) -> None:
-        """Record ``phase`` with ``rows``, ``question`` with ``labels``, or ``seconds``."""
+        """Record ``phase`` with ``rows``, ``question`` with ``answer``, or ``seconds``."""
         if self._path is not None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a") as file:
+            with self._path.open("ab") as file:
                 # The break comes first, so that an entry never joins a torn line.
-                file.write("\n" + json.dumps(entry))
-        self._apply(entry)
+                file.write(b"\n" + json.dumps(entry).encode())
+        self._count(entry)
 
-    def _apply(self, entry: dict[str, Any]) -> None:
+    @contextmanager
+    def sending(self, phase: str, rows: int) -> Iterator[None]:
+        """Enter rows that are about to be sent, and then any that `note_retry` adds."""
+        self.enter(phase=phase, rows=rows)
+        token = _sending.set(self)
+        try:
+            yield
+        finally:
+            _sending.reset(token)
+
+    def _count(self, entry: dict[str, Any]) -> None:
         if "rows" in entry:
             self.rows[entry["phase"]] += entry["rows"]
-        if "question" in entry:
-            self.answers[entry["question"]] = entry["labels"]
         self.seconds += entry.get("seconds", 0.0)
+
+
+_sending: ContextVar[Journal | None] = ContextVar("sending", default=None)
+
+
+def note_retry(rows: int) -> None:
+    """Count rows that reach a server over and above those asked for."""
+    if rows and (journal := _sending.get()) is not None:
+        journal.enter(phase="retries", rows=rows)

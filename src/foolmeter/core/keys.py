@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 
@@ -59,6 +59,10 @@ def uniform(low: float, high: float, rng: torch.Generator) -> float:
 
 def gaussian_like(x: Tensor, rng: torch.Generator) -> Tensor:
     return torch.randn(x.shape, generator=rng).to(x)
+
+
+def signs(shape: Sequence[int], rng: torch.Generator) -> Tensor:
+    return torch.randint(2, tuple(shape), generator=rng) * 2.0 - 1
 
 
 @contextmanager

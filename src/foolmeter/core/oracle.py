@@ -1,17 +1,21 @@
 """The only way to the audited model. `Meter` counts rows; `Oracle` adds an attacker's limits."""
 
+import time
+from base64 import b64decode, b64encode
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from foolmeter.core.errors import ModelError
+from foolmeter.core.errors import ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 
 FAILED = -1
 VALUES_PER_CALL = 2**21
+SCORES_KEPT = 8
 
 
 class Answers(NamedTuple):
@@ -36,6 +40,7 @@ class Meter:
         self, model: Callable[[Tensor], Answers], journal: Journal, batch_size: int = 64
     ) -> None:
         self._model, self.journal, self._batch_size = model, journal, batch_size
+        self.paces: deque[float] = deque(maxlen=100)  # the seconds per row of the latest calls
 
     def ask(self, x: Tensor, phase: str, retry: bool = False) -> Answers:
         """Once the model has raised, rows go singly, so that one bad row spoils no others.
@@ -46,10 +51,13 @@ class Meter:
         start = 0
         while start < len(x):
             part = x[start : start + rows_per_call(x, self._batch_size)]
-            self.journal.enter(phase=phase, rows=len(part))
             try:
-                with torch.no_grad():
+                started = time.perf_counter()
+                with self.journal.sending(phase, len(part)), torch.no_grad():
                     parts.append(self._model(part))
+                self.paces.append((time.perf_counter() - started) / len(part))
+            except UnreachableError:
+                raise
             except ModelError:
                 self._batch_size = 1
                 if retry and len(part) > 1:
@@ -73,7 +81,8 @@ class Oracle:
     """One attack's view of the model.
 
     A query is charged to the one-off budget, or with ``inputs`` to the audited input that each
-    row names. Both caps are checked before anything is sent.
+    row names. Both caps are checked before anything is sent. Answers that an interrupted run paid
+    for come from the journal.
     """
 
     def __init__(
@@ -89,24 +98,61 @@ class Oracle:
     def remaining(self) -> int:
         return self._queries - self.spent
 
-    def labels(self, x: Tensor, inputs: Tensor | None = None) -> Tensor:
-        """Class numbers. Answers that an interrupted run paid for come from the journal."""
-        phase, journal = self._charge(len(x), inputs), self._meter.journal
-        self._calls += 1
-        labels = [torch.empty(0, dtype=torch.long)]
-        for number, part in enumerate(x.split(rows_per_call(x, 256))):
-            question = key_of(self._calls, number, part)
-            if question not in journal.answers:
-                answer = self._meter.ask(part, phase).labels
-                journal.enter(question=question, labels=answer.tolist())
-            labels.append(torch.tensor(journal.answers[question], dtype=torch.long))
-        return torch.cat(labels).to(x.device)
+    @property
+    def remaining_by_input(self) -> Tensor:
+        return self._per_input - self.spent_by_input
 
-    def scores(self, x: Tensor, inputs: Tensor | None = None) -> Answers:
-        """Labels with log-probabilities, which are NaN where the model failed."""
+    def labels(self, x: Tensor, inputs: Tensor | None = None) -> Tensor:
+        """Class numbers, `FAILED` where the model gave none."""
+        table = self._ask(x, inputs, lambda answers, rows: answers.labels[:, None])
+        return table.flatten().long()
+
+    def scores(
+        self, x: Tensor, n_classes: int, inputs: Tensor | None = None, focus: Tensor | None = None
+    ) -> Answers:
+        """Labels with log-probabilities, which are NaN where the model failed.
+
+        To keep the journal small, only the `SCORES_KEPT` best are told, and for each row that of
+        the class in ``focus``. The others are minus infinity.
+        """
         if self._access != "scores":
             raise OverBudgetError("This attacker sees labels only.")
-        return self._meter.ask(x, self._charge(len(x), inputs))
+
+        def best(answers: Answers, rows: slice) -> Tensor:
+            scores = answers.scores
+            if scores is None:
+                scores = x.new_full((len(answers.labels), n_classes), torch.nan)
+            columns = scores.topk(min(SCORES_KEPT, n_classes)).indices
+            if focus is not None:
+                columns = torch.cat([columns, focus[rows, None]], 1)
+            return torch.cat([answers.labels[:, None], columns, scores.gather(1, columns)], 1)
+
+        table = self._ask(x, inputs, best)
+        labels, (columns, values) = table[:, 0].long(), table[:, 1:].tensor_split(2, 1)
+        scores = x.new_full((len(x), n_classes), -torch.inf).scatter_(1, columns.long(), values)
+        return Answers(labels, scores.masked_fill_((labels == FAILED)[:, None], torch.nan))
+
+    def _ask(
+        self, x: Tensor, inputs: Tensor | None, tabulate: Callable[[Answers, slice], Tensor]
+    ) -> Tensor:
+        """One row of float32 numbers for each input, which is also what the journal keeps."""
+        phase, journal = self._charge(len(x), inputs), self._meter.journal
+        size, tables = rows_per_call(x, 256), []
+        for start in range(0, len(x), size):
+            self._calls += 1
+            part = x[rows := slice(start, start + size)]
+            # Sums of the values' bits tell apart two runs' queries, at a tenth of a hash's cost.
+            question = key_of(
+                self._calls, part.flatten(1).view(torch.int32).sum(1, dtype=torch.int32)
+            )
+            if question in journal.answers:
+                kept = bytearray(b64decode(journal.answers[question]))
+                table = torch.frombuffer(kept, dtype=torch.float32).view(len(part), -1)
+            else:
+                table = tabulate(self._meter.ask(part, phase), rows).float().cpu()
+                journal.enter(question=question, answer=b64encode(table.numpy().tobytes()).decode())
+            tables.append(table)
+        return torch.cat(tables).to(x.device) if tables else x.new_empty(0, 1)
 
     def _charge(self, count: int, inputs: Tensor | None) -> str:
         if inputs is None:

@@ -1,18 +1,20 @@
 """Add a perturbation so that the sum can be stored exactly and is no further from the input."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
 from foolmeter.core.domain import GREY_LEVELS
 
 SLACK = 1e-6
-BUCKETS = 1024
+BUCKETS, TIE_BUCKETS = 1024, 64
 
 
 def to_float32_grid(x: Tensor, change: Tensor) -> Tensor:
     """``x + change``, stepped back wherever float32 rounding carried it further."""
     total = x + change
-    overshot = (total - x).abs() > change.abs() * (1 + SLACK)
+    overshot = (total - x).abs_() > change.abs().mul_(1 + SLACK)
     return torch.where(overshot, torch.nextafter(total, x), total)
 
 
@@ -21,26 +23,35 @@ def to_pixel_grid(x: Tensor, change: Tensor, radius: Tensor, norm: str) -> Tenso
     levels, bound = change * GREY_LEVELS, radius * GREY_LEVELS
     if norm == "linf":
         most = (bound * (1 + SLACK)).floor()
-        whole = levels.round().clamp(-most, most)
+        levels.round_().clamp_(-most, most)
     else:
-        whole = _round_within_length(levels.flatten(1), bound.flatten(1)).view_as(x)
-    return ((x * GREY_LEVELS).round() + whole).clamp(0, GREY_LEVELS) / GREY_LEVELS
+        levels = levels.contiguous()
+        for row, length in zip(levels.flatten(1), bound.flatten(), strict=True):
+            _round_within_length(row, length)
+    return levels.add_(x, alpha=GREY_LEVELS).round_().clamp_(0, GREY_LEVELS).div_(GREY_LEVELS)
 
 
-def _round_within_length(levels: Tensor, bound: Tensor) -> Tensor:
-    """Round down, then round up the largest remainders for as long as the L2 norm allows.
+@lru_cache(maxsize=4)
+def _tie_breaks(count: int, device: torch.device) -> Tensor:
+    """The golden-ratio sequence, which breaks ties evenly across an image."""
+    spread = (torch.arange(count, dtype=torch.float64) * 0.6180339887) % 1
+    return (BUCKETS - 2 - TIE_BUCKETS * spread).float().to(device)
 
-    Plain rounding would either pass the bound or, where values tie, fall well short of it.
+
+def _round_within_length(levels: Tensor, bound: Tensor) -> None:
+    """In place: round down, then round up the largest remainders for as long as the norm allows.
+
+    Plain rounding would either pass the bound or, where values tie, fall well short of it. One
+    image at a time stays in the cache, which makes it several times faster than a batch.
     """
     size = levels.abs()
-    whole = (size + 1e-4).floor()
-    wanted = torch.minimum(size.double().square().sum(1, keepdim=True), bound.double().square())
-    spare = wanted - whole.double().square().sum(1, keepdim=True)
-    # The golden-ratio sequence breaks ties evenly across the image.
-    tie_break = (torch.arange(size.shape[1], device=size.device).double() * 0.6180339887) % 1
-    remainder = size - whole
-    rank = ((1 - remainder) * (BUCKETS - 66) + 64 * tie_break.float()).long().clamp(0, BUCKETS - 2)
-    rank = rank.masked_fill(remainder < 1e-3, BUCKETS - 1)
-    costs = spare.new_zeros(len(size), BUCKETS).scatter_add_(1, rank, 2 * whole.double() + 1)
-    affordable = (costs[:, :-1].cumsum(1) <= spare).sum(1, keepdim=True)
-    return levels.sign() * (whole + (rank < affordable))
+    whole = (size + 1e-4).floor_()
+    spare = torch.minimum(size.square().sum(), bound.square()) - whole.square().sum()
+    remainder = size.sub_(whole)
+    rank = torch.add(
+        _tie_breaks(len(size), size.device), remainder, alpha=TIE_BUCKETS + 2 - BUCKETS
+    )
+    rank = rank.clamp_(min=0).masked_fill_(remainder < 1e-3, BUCKETS - 1).to(torch.int16)
+    costs = torch.bincount(rank, whole.mul(2).add_(1), BUCKETS)
+    affordable = (costs[:-1].double().cumsum(0) <= spare).sum()
+    torch.copysign(whole.add_(rank < affordable), levels, out=levels)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ from foolmeter.core.spatial import resize
 
 Rows = NDArray[np.int64]
 Shape = tuple[int, ...]
+Arrays = dict[str, np.ndarray]
+# A part of results.json.
+Record = dict[str, Any]
 VALUES_PER_BATCH = 2**22
 
 

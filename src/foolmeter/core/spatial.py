@@ -67,6 +67,14 @@ def fit_to(x: Tensor, sides: Sequence[int]) -> Tensor:
     return F.pad(x, [amount for side in reversed(extra) for amount in (0, side)])
 
 
+def extend_to_multiple(x: Tensor, step: int) -> Tensor:
+    """Pad the far end of each trailing axis by reflection, or if it is too short by repetition."""
+    padding = [amount for side in x.shape[:1:-1] for amount in (0, -side % step)]
+    if not any(padding):
+        return x
+    return F.pad(x, padding, "reflect" if max(padding) < min(x.shape[2:]) else "replicate")
+
+
 def repeat_to(x: Tensor, sides: Sequence[int]) -> Tensor:
     """Repeat a pattern along the trailing axes until it covers ``sides``."""
     copies = [math.ceil(want / have) for want, have in zip(sides, x.shape[2:], strict=True)]

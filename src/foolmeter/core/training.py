@@ -55,6 +55,7 @@ def optimise(
     loss_at: Callable[[int], Tensor],
     limit: Effort,
     *,
+    before_step: Callable[[Effort], object] | None = None,
     after_step: Callable[[int], object] | None = None,
     stopping: EarlyStopping | None = None,
     checkpoint: Path | None = None,
@@ -76,6 +77,8 @@ def optimise(
     with progress.bar(title) as show:
         while done.share_of(limit) < 1:
             step = int(done.steps)
+            if before_step is not None:
+                before_step(done)
             optimiser.zero_grad()
             loss = loss_at(step)
             # Naming the inputs leaves the gradients of a borrowed surrogate untouched.

@@ -1,5 +1,8 @@
 """Check arrays, from wherever they came, and make `Samples` of them."""
 
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,34 @@ from foolmeter.core.samples import ArraySource, Classes, Rows, Samples, label_te
 
 PIXEL_TOLERANCE = 1e-4
 FIELDS = ("X", "y", "subject", "sfreq", "unit", "ch_names", "class_names", "simulated")
+MAX_ARRAY_BYTES = 32 * 2**30
+# "1,000" is left out, as it may be one or a thousand.
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|[.,]\d+e[-+]?\d\d?)?", re.IGNORECASE)
+
+
+def check_size(what: str, size: int) -> None:
+    if size > MAX_ARRAY_BYTES:
+        raise InputError(
+            f"{what} declares {size / 2**30:.0f} GiB. The limit is {MAX_ARRAY_BYTES // 2**30} GiB."
+        )
+
+
+def known_fields(name: str, arrays: Mapping[str, Any]) -> dict[str, str]:
+    """For each field, the key that holds it, in any letter case and singular or plural."""
+    keys = {key.casefold().removesuffix("s"): key for key in arrays}
+    found = {f: keys[stem] for f in FIELDS if (stem := f.casefold().removesuffix("s")) in keys}
+    if "X" not in found:
+        raise InputError(f"{name} has no array named X. It holds: {listed(arrays) or 'nothing'}.")
+    return found
+
+
+def typed_labels(texts: Sequence[str]) -> np.ndarray:
+    """Integers if every label reads as one. Otherwise "Cat" and "cat" are one, as first spelt."""
+    numbers = [Fraction(text.replace(",", ".")) for text in texts if _NUMBER.fullmatch(text)]
+    if len(numbers) == len(texts) and all(number.denominator == 1 for number in numbers):
+        return np.array([int(number) for number in numbers])
+    spellings: dict[str, str] = {}
+    return np.array([spellings.setdefault(text.casefold(), text) for text in texts])
 
 
 def from_arrays(name: str, fields: dict[str, Any]) -> Samples:

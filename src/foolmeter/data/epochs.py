@@ -1,28 +1,11 @@
-"""MNE epochs, live or in a FIF file."""
+"""MNE epochs, as the fields of our ``.npz``."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foolmeter.core.errors import InputError
-from foolmeter.core.samples import Samples
-from foolmeter.data.arrays import from_arrays
 
-
-def read_epochs_file(path: Path) -> Samples:
-    import mne
-
-    try:
-        epochs = mne.read_epochs(path, verbose="error")
-    except Exception as error:  # MNE raises many kinds for a file that is not what it expects
-        raise InputError(
-            f"{path} cannot be read as MNE epochs: {error}. Save them with epochs.save()."
-        ) from error
-    return from_epochs(path.name, epochs)
-
-
-def from_epochs(name: str, epochs: Any) -> Samples:
+def epochs_fields(epochs: Any) -> dict[str, Any]:
     """Every channel but the triggers, in MNE's own units. Event codes are the labels."""
     from mne.io.constants import FIFF
 
@@ -32,7 +15,7 @@ def from_epochs(name: str, epochs: Any) -> Samples:
     names = {code: event for event, code in epochs.event_id.items()}
     in_volts = all(epochs.info["chs"][i]["unit"] == FIFF.FIFF_UNIT_V for i in picks)
     columns = {str(c).casefold(): c for c in getattr(epochs.metadata, "columns", ())}
-    fields = {
+    return {
         "X": x,
         "y": codes,
         "class_names": [names[code] for code in np.unique(codes)],
@@ -41,4 +24,3 @@ def from_epochs(name: str, epochs: Any) -> Samples:
         "unit": "V" if in_volts else None,
         "ch_names": [epochs.ch_names[i] for i in picks],
     }
-    return from_arrays(name, fields)

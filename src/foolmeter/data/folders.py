@@ -13,13 +13,13 @@ from foolmeter.data.label_table import read_label_table
 from foolmeter.data.pictures import PictureFiles
 
 # HEIC is listed although Pillow cannot read it, so that such photos are refused, not skipped.
-ENDINGS = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
-ENDINGS |= {".ppm", ".pgm", ".heic"}
+PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+PICTURES |= {".ppm", ".pgm", ".heic"}
 
 
 def read_folder(folder: Path) -> Samples:
     """Rows follow ``labels.csv``, or else the sorted paths."""
-    found = _pictures_under(folder)
+    found = [path for path in files_under(folder) if path.suffix.lower() in PICTURES]
     tables = [path for path in folder.iterdir() if path.name.casefold() == "labels.csv"]
     labels: np.ndarray | None
     if tables:
@@ -33,21 +33,19 @@ def read_folder(folder: Path) -> Samples:
     return Samples(name, Domain(3, 2), PictureFiles(paths), np.arange(len(paths)), y, classes)
 
 
-def _pictures_under(folder: Path) -> list[Path]:
+def files_under(folder: Path) -> list[Path]:
+    """In sorted order, without hidden ones."""
     found: list[Path] = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "__MACOSX")):
             continue
-        if path.is_dir():
-            found += _pictures_under(path)
-        elif path.suffix.lower() in ENDINGS:
-            found.append(path)
+        found += files_under(path) if path.is_dir() else [path]
     return found
 
 
 def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray | None:
     if not paths:
-        raise InputError(f"{folder} holds no images. For EEG, name an .npz or -epo.fif file.")
+        raise InputError(f"{folder} holds no images and no EEG files.")
     loose = [path.name for path in paths if path.parent == folder]
     if len(loose) == len(paths):
         return None

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 from foolmeter.core import wavelets
 from foolmeter.core.distortion import TINY
 from foolmeter.core.features import features, find_blocks
-from foolmeter.core.samples import Samples, to_stored, to_tensor
+from foolmeter.core.samples import Arrays, Samples, to_stored, to_tensor
 from foolmeter.core.spatial import resize
 
-Arrays = dict[str, np.ndarray]
 INPUTS_AVERAGED = 200
 INPUTS_THROUGH_LAYERS = 8
 PICTURES = 3

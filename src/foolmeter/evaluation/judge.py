@@ -9,7 +9,7 @@ from torch import Tensor
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.oracle import FAILED, Meter
-from foolmeter.core.samples import to_stored
+from foolmeter.core.samples import Arrays, to_stored
 
 VOTES_IF_RANDOM = 9
 
@@ -31,9 +31,15 @@ class Judge:
         constraint: Constraint,
         before: Tensor,
         rng: torch.Generator,
-    ) -> dict[str, np.ndarray]:
+    ) -> Arrays:
         """Make the proposal legal and storable, ask the model afresh, and measure the change."""
         adversarial = constraint.settle(x, constraint.land(change.detach(), rng))
+        return self.rule(x, adversarial, constraint, before)
+
+    def rule(
+        self, x: Tensor, adversarial: Tensor, constraint: Constraint, before: Tensor
+    ) -> Arrays:
+        """The outcomes of inputs that are legal already."""
         ballots = self._ballots(adversarial, "judging")
         after = ballots.mode(1).values
         if self.votes > 1:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from foolmeter.core.oracle import FAILED
-from foolmeter.core.samples import Rows
+from foolmeter.core.samples import Record, Rows
 
 RESAMPLES = 2000
 Z = 1.959964
@@ -61,15 +60,15 @@ class Scorecard:
             self.before[mask], None if self.y is None else self.y[mask], None, self.target
         )
 
-    def clean(self) -> dict[str, Any]:
+    def clean(self) -> Record:
         answered = self.before != FAILED
         counts = {"n": len(answered), "errors": int((~answered).sum())}
         return counts | self._accuracies(self.before == self.y, answered)
 
-    def run(self, after: Rows) -> dict[str, Any]:
+    def run(self, after: Rows) -> Record:
         """One attack's figures. Inputs on which the model failed are counted apart."""
         answered = (self.before != FAILED) & (after != FAILED)
-        figures: dict[str, Any] = {"errors": int((~answered).sum())}
+        figures: Record = {"errors": int((~answered).sum())}
         figures |= self._rate("flip_rate", after != self.before, answered)
         figures |= self._accuracies(after == self.y, answered)
         robust = (after == self.y) & (self.before == self.y)
@@ -79,24 +78,24 @@ class Scorecard:
             figures |= self._rate("target_rate", after == self.target, others)
         return figures
 
-    def worst_case(self, afters: Sequence[Rows]) -> dict[str, Any]:
+    def worst_case(self, afters: Sequence[Rows]) -> Record:
         """Each input's worst outcome. It is robust if right before and after every attack."""
         stacked = np.stack(afters)
         failed = (stacked == FAILED).any(0)
         flipped = ((stacked != self.before) & (stacked != FAILED)).any(0)
-        figures: dict[str, Any] = {"errors": int((failed | (self.before == FAILED)).sum())}
+        figures: Record = {"errors": int((failed | (self.before == FAILED)).sum())}
         figures |= self._rate("flip_rate", flipped, (self.before != FAILED) & (flipped | ~failed))
         robust = (self.before == self.y) & ~flipped & ~failed
         return figures | self._accuracies(robust, np.ones_like(failed), "robust_")
 
-    def _accuracies(self, right: np.ndarray, among: np.ndarray, prefix: str = "") -> dict[str, Any]:
+    def _accuracies(self, right: np.ndarray, among: np.ndarray, prefix: str = "") -> Record:
         among = among & (self.y is not None)
         plain = self._rate(f"{prefix}accuracy", right, among)
         return plain | self._rate(f"{prefix}balanced_accuracy", right, among, self.y)
 
     def _rate(
         self, name: str, hits: np.ndarray, among: np.ndarray, strata: Rows | None = None
-    ) -> dict[str, Any]:
+    ) -> Record:
         if not among.any():
             return {name: None, f"{name}_interval": None}
         strata = np.zeros(len(among), dtype=np.int64) if strata is None else strata
@@ -105,7 +104,7 @@ class Scorecard:
         return {name: rate, f"{name}_interval": interval}
 
 
-def queries_to_halve(curve: Sequence[dict[str, Any]], clean: float, chance: float) -> int | None:
+def queries_to_halve(curve: Sequence[Record], clean: float, chance: float) -> int | None:
     """The first measured budget that leaves at most half of the margin over chance."""
     halfway = (clean + chance) / 2
     return next((p["queries"] for p in curve if p["robust_balanced_accuracy"] <= halfway), None)

@@ -5,13 +5,19 @@ from typing import Any
 
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.core import progress
+from foolmeter.core.errors import listed
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
+from foolmeter.core.samples import Arrays, Record
 from foolmeter.evaluation.exhibits import exhibit, gather
+from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Brief, Case, open_case
-from foolmeter.jobs.results import Record, compile_results
-from foolmeter.jobs.runner import Result, Runner
-from foolmeter.jobs.store import Arrays, Store
+from foolmeter.jobs.forecast import most_in_all
+from foolmeter.jobs.hints import hints
+from foolmeter.jobs.results import compile_results
+from foolmeter.jobs.runner import Result, execute
+from foolmeter.jobs.store import Store
+from foolmeter.jobs.trials import Trial, open_trial, run_trial
 from foolmeter.models.classifier import Classifier
 
 
@@ -19,17 +25,25 @@ def run_audit(brief: Brief, store: Store) -> Record:
     """Do whatever the store lacks, and return the contents of ``results.json``."""
     case = open_case(brief, store)
     progress.say(brief.division.account)
-    runner = Runner(case, store)
-    before = runner.before
-    # One eps gives no curve, so for signals, where it is cheap, a few multiples are judged too.
-    sweep = len(brief.options.eps) < 2 and not case.audited.domain.is_image
-    plain = case.runs[0].constraint
-    results = [runner.execute(run, sweep and run.constraint == plain) for run in case.runs]
+    bench = Bench(case, store)
+    trials = [open_trial(case, shield, store) for shield in brief.shields]
+    most = most_in_all(bench, trials)
+    names = listed(dict.fromkeys(run.name for run in case.runs), most=40)
+    progress.say(f"Running {names}. The audit will send at most {most:,} queries.")
+    causes = hints(bench)
+    for cause in causes:
+        progress.say(f"The model is at chance. {cause}")
+    results = [execute(bench, run) for run in case.runs]
     exhibits = [_exhibit(result, case, store) for result in results]
-    record = compile_results(case, before, results, store.ledger())
-    for run, result, name in zip(record["runs"], results, exhibits, strict=False):
+    for trial in trials:
+        run_trial(trial, results)
+    record = compile_results(Trial("", bench, results), trials)
+    asked = [pair for pair in zip(results, exhibits, strict=True) if not pair[0].run.comparison]
+    for run, (result, name) in zip(record["runs"], asked, strict=False):
         run |= {"exhibit": name, "substitute": _save_substitute(result, case, store)}
-    tasks = [[result.learnt.key, *(shard.name for shard in result.shards)] for result in results]
+    every = results + [result for trial in trials for result in trial.results]
+    tasks = [[result.learnt.key, *(shard.name for shard in result.shards)] for result in every]
+    record |= {"most_queries": most, "hints": causes}
     record["id"] = key_of(tasks, record["threat"], case.audited.subjects)
     if store.reused:
         progress.say(f"Reused {store.reused} finished tasks from {store.root}.")
@@ -51,7 +65,7 @@ def _save_substitute(result: Result, case: Case, store: Store) -> str | None:
 
 def _exhibit(result: Result, case: Case, store: Store) -> str | None:
     """Store what the figures need. The rows that pass through an image model's layers count."""
-    if result.run.comparison or not result.shards:
+    if not result.run.exhibited or result.failure:
         return None
     model = case.brief.model
     inspected = model.network if case.audited.domain.is_image else None

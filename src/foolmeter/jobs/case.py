@@ -8,18 +8,19 @@ import torch
 from foolmeter.attacks.base import Kit
 from foolmeter.core.devices import choose_device
 from foolmeter.core.errors import InputError
-from foolmeter.core.keys import key_of
+from foolmeter.core.keys import key_of, seeded, stream
 from foolmeter.core.samples import Samples
 from foolmeter.data.load import load_data
 from foolmeter.evaluation.checks import Examined, examine, require_gradients
 from foolmeter.jobs.division import Division, divide
+from foolmeter.jobs.models import open_model
 from foolmeter.jobs.options import Options
 from foolmeter.jobs.plan import Run, plan
+from foolmeter.jobs.shields import Shield, read_shields
 from foolmeter.jobs.store import Store
 from foolmeter.jobs.surrogates import as_surrogate, read_surrogate
 from foolmeter.models.generator import Generator, load_generator
 from foolmeter.targets.classes import align, class_named
-from foolmeter.targets.load import load_model
 from foolmeter.targets.model import Model
 
 
@@ -34,6 +35,7 @@ class Brief:
     division: Division
     surrogates: list[Examined]
     generator: Generator | None
+    shields: list[Shield]
     runs: list[Run]
 
 
@@ -48,10 +50,12 @@ class Case:
     runs: list[Run]
 
 
-def prepare(model: Any, data: Any, options: Options) -> Brief:
+def read_brief(model: Any, data: Any, options: Options) -> Brief:
     device = choose_device(options.device)
-    samples, loaded = load_data(data), load_model(model, device)
+    loading = options.loading(device)
+    samples, loaded = load_data(data, options.preparation), open_model(model, loading)
     loaded.adapt_to(samples)
+    shields = read_shields(options.defence, samples, loading)
     if options.fail_under is not None and samples.y is None:
         raise InputError(f"--fail-under needs true labels, and {samples.name} has none.")
     generator = options.generator
@@ -62,27 +66,33 @@ def prepare(model: Any, data: Any, options: Options) -> Brief:
     if options.fail_under is not None and {run.name for run in runs} <= {"noise", "white-box"}:
         raise InputError("--fail-under needs a black-box attack, not only noise or white-box.")
     needs_pool = any(run.attack.learner is not None for run in runs)
-    division = divide(samples, loaded, options, needs_pool)
-    surrogates = [read_surrogate(spec, samples, device) for spec in options.surrogate]
-    return Brief(options, device, loaded, samples, division, surrogates, generator, runs)
+    division = divide(samples, loaded, options, needs_pool, [s.trained_on for s in shields])
+    surrogates = [read_surrogate(spec, samples, loading) for spec in options.surrogate]
+    return Brief(options, device, loaded, samples, division, surrogates, generator, shields, runs)
 
 
 def open_case(brief: Brief, store: Store) -> Case:
     """Ask the model a few clean inputs if need be, and match its classes with the data's."""
     options, model, division = brief.options, brief.model, brief.division
     journal = store.journal(f"checks/{key_of(model.name, model.source_key, brief.data.key)}")
-    examined = examine(model, brief.data, options.classes, journal, options.batch_size)
+    with seeded(stream(options.seed, "checks")):
+        examined = examine(model, brief.data, options.classes, journal, options.batch_size)
+    if options.access == "scores" and examined.reading.form == "labels":
+        raise InputError(
+            f"{model.name} returns labels only, so there are no scores for --access scores. "
+            "Leave that option out, or return probabilities or logits."
+        )
     audited = align(division.audited, examined.reading.classes, model.aliases)
     assert audited.classes is not None
     runs = brief.runs
-    if model.key is None and (ceilings := [r for r in runs if r.attack.needs == "gradients"]):
+    if model.key is None and (ceilings := [r for r in runs if not r.black_box]):
         journal.enter(phase="checks", rows=int(examined.reading.form != "labels"))
         try:
             require_gradients(examined.reading, audited.read([0]), "For white-box, the model")
         except InputError:
             if not ceilings[0].comparison:
                 raise
-            runs = [run for run in runs if run.attack.needs != "gradients"]
+            runs = [run for run in runs if run.black_box]
     target = None
     if options.target is not None:
         target = class_named(options.target, audited.classes, model.aliases)
@@ -93,6 +103,7 @@ def open_case(brief: Brief, store: Store) -> Case:
         surrogates=tuple(as_surrogate(one, audited.classes) for one in brief.surrogates),
         generator=brief.generator,
         target=target,
+        answers_at_random=examined.random,
     )
     for attack in {run.attack for run in runs}:
         attack.check(kit)

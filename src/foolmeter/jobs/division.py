@@ -1,12 +1,13 @@
 """Decide which inputs are audited and which the attacker holds, and say so in words."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.keys import stream
-from foolmeter.core.samples import Samples
+from foolmeter.core.samples import Rows, Samples
 from foolmeter.data.load import in_units_of, load_data
 from foolmeter.data.splits import POOL_SHARE, split_pool, spread_over_classes
 from foolmeter.jobs.options import Options
@@ -21,24 +22,36 @@ class Division:
     trained_on: int = 0
 
 
-def divide(data: Samples, model: Model, options: Options, needs_pool: bool) -> Division:
-    """Honour ``--pool`` first, then the parts that the model's file records, and else split."""
+def divide(
+    data: Samples,
+    model: Model,
+    options: Options,
+    needs_pool: bool,
+    also_trained: Sequence[Rows] = (),
+) -> Division:
+    """Honour ``--pool`` first, then the parts that the model's file records, and else split.
+
+    ``also_trained`` has the digests of the inputs that each defence was trained on.
+    """
     noun = data.domain.noun
     trained, pooled = (np.isin(data.digests, model.parts.get(p, [])) for p in ("train", "pool"))
+    by_defence = np.isin(data.digests, np.concatenate([data.digests[:0], *also_trained])) & ~trained
+    trained, owner = trained | by_defence, "A defence" if by_defence.any() else "The model"
     audited, pool = data, None
     sentences = []
     if options.pool is not None:
-        pool = _own_pool(options.pool, data)
+        pool = _own_pool(options, data)
         sentences.append(f"The attacker holds the {len(pool):,} {noun} of {pool.name}, unlabelled.")
     elif trained.any() or pooled.any():
         if (trained | pooled).all():
             raise InputError(
-                f"{model.name} was trained on all of {data.name}, or set it aside for the "
+                f"{owner if by_defence.any() else model.name} was trained on all of {data.name}, "
+                "or set it aside for the "
                 "attacker. Give other data to audit, or train with a --test-share."
             )
         audited = data.take(np.flatnonzero(~trained & ~pooled))
         sentences.append(
-            f"The model's file records how its data was divided. Its {trained.sum():,} training "
+            f"{owner}'s file records how its data was divided. Its {trained.sum():,} training "
             f"{noun} are left out, and the {len(audited):,} held-out ones are audited."
         )
         if (pooled & ~trained).sum() > 1:
@@ -68,8 +81,8 @@ def _whose(pool: Samples, audited: Samples) -> str:
     return f", unlabelled, from other subjects ({listed(dict.fromkeys(pool.subjects))})"
 
 
-def _own_pool(given: object, data: Samples) -> Samples:
-    pool = load_data(given)
+def _own_pool(options: Options, data: Samples) -> Samples:
+    pool = load_data(options.pool, replace(options.preparation, labels=None))
     fits = pool.shape == data.shape or (
         pool.domain.is_image and data.domain.is_image and pool.shape[0] == data.shape[0]
     )

@@ -20,10 +20,11 @@ from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled
 from foolmeter.evaluation.checks import Examined
 from foolmeter.jobs.generator_design import Design
-from foolmeter.jobs.options import several, whole_number
+from foolmeter.jobs.options import several, training_limit
 from foolmeter.jobs.surrogates import as_surrogate, read_surrogate
 from foolmeter.models.generator import Generator
 from foolmeter.targets.classes import class_named, for_columns
+from foolmeter.targets.loading import Loading
 
 DEFAULT_MINUTES = {"images": 10.0, "epochs": 0.5}
 LARGEST_SIDE = 448
@@ -61,9 +62,11 @@ def train_generator(
     if out is not None:
         check_destination(Path(out))
     place, samples = choose_device(device), load_data(data)
-    limit = _limit(minutes, steps, samples)
+    limit = training_limit(
+        minutes, steps, Effort(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
+    )
     bound = constraint_for(default_eps(samples.domain) if eps is None else str(eps), norm, samples)
-    models = [read_surrogate(one, samples, place) for one in several(surrogate)]
+    models = [read_surrogate(one, samples, Loading(place)) for one in several(surrogate)]
     if not models:
         raise InputError("A generator needs at least one --surrogate to train against.")
     blueprint = design.blueprint(samples, _working_shape(samples, models[0]), bound)
@@ -89,17 +92,6 @@ def train_generator(
     if out is not None:
         generator.save(out)
     return generator
-
-
-def _limit(minutes: float | None, steps: int | None, data: Samples) -> Effort:
-    if steps is not None and minutes is not None:
-        raise InputError("Give --minutes or --steps, not both.")
-    if steps is not None:
-        return Effort(steps=whole_number("steps", steps, 1))
-    minutes = DEFAULT_MINUTES[data.domain.noun] if minutes is None else minutes
-    if not 0 < minutes < math.inf:
-        raise InputError(f"--minutes must be above zero, not {minutes}.")
-    return Effort(seconds=60 * minutes)
 
 
 def _working_shape(data: Samples, first: Examined) -> Shape:

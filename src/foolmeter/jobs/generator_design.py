@@ -55,7 +55,7 @@ class Design:
                 f"Inputs of shape {shape_text(shape)} are too small for the paper's network, "
                 f"which needs {least} samples a side here."
             )
-        mean, std = _scaling(data)
+        mean, std = scaling(data)
         magnitude = None
         if published and self.budget is None:
             # A signal gets the same multiple of its standard deviation as an image does.
@@ -77,7 +77,7 @@ class Design:
         )
 
 
-def _scaling(data: Samples) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def scaling(data: Samples) -> tuple[tuple[float, ...], tuple[float, ...]]:
     channels = data.domain.channels
     if data.domain.is_image:
         return IMAGENET_MEAN[:channels], IMAGENET_STD[:channels]

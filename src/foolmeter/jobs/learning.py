@@ -11,7 +11,8 @@ from foolmeter.core.errors import AttackError
 from foolmeter.core.files import prefixed, under
 from foolmeter.core.keys import stream
 from foolmeter.core.oracle import Oracle
-from foolmeter.jobs.store import Arrays, Finished
+from foolmeter.core.samples import Arrays
+from foolmeter.jobs.store import Finished
 
 
 @dataclass
@@ -29,7 +30,10 @@ class Learnt:
         arrays = task.read()
         queries, failure, outlines = json.loads(arrays.pop("outline").item())
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        stages = [Stage(spent, under(f"{spent}/", tensors), counts) for spent, counts in outlines]
+        stages = [
+            Stage(spent, under(f"{spent}/", tensors), counts, under(f"{spent}:", tensors))
+            for spent, counts in outlines
+        ]
         return cls(task.name, stages, queries, task.journal.seconds, failure)
 
 
@@ -43,6 +47,7 @@ def learn(learner: Learner, kit: Kit, oracle: Oracle, seed: int) -> Arrays:
     outline = [oracle.spent, failure, [[stage.queries, stage.counts] for stage in stages]]
     arrays = {"outline": np.array(json.dumps(outline))}
     for stage in stages:
-        weights = prefixed(f"{stage.queries}/", stage.weights)
-        arrays |= {name: value.cpu().numpy() for name, value in weights.items()}
+        tensors = prefixed(f"{stage.queries}/", stage.weights)
+        tensors |= prefixed(f"{stage.queries}:", stage.examples)
+        arrays |= {name: value.cpu().numpy() for name, value in tensors.items()}
     return arrays

@@ -9,9 +9,10 @@ import torch
 from foolmeter.core import wavelets
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.eps import constraint_for, default_eps
-from foolmeter.core.errors import InputError, listed
+from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.core.subspaces import Band, Channels, Level, Subspace
+from foolmeter.data.shaping import channel_numbers
 from foolmeter.jobs.options import Options
 
 DEFAULT_JITTER_MS = 100
@@ -106,11 +107,5 @@ def _samples_in(milliseconds: float, data: Samples) -> int:
 
 def _channels(wanted: tuple[str, ...], data: Samples) -> Channels:
     names = data.domain.ch_names or tuple(str(number) for number in range(data.domain.channels))
-    index = {name.casefold(): number for number, name in enumerate(names)}
-    if unknown := [name for name in wanted if name.casefold() not in index]:
-        raise InputError(
-            f"--channels names {listed(unknown)}, which {data.name} lacks. "
-            f"It has: {listed(names, most=64)}."
-        )
-    numbers = sorted({index[name.casefold()] for name in wanted})
+    numbers = sorted(channel_numbers("channels", wanted, names, data.name))
     return Channels(tuple(numbers), tuple(names[number] for number in numbers))

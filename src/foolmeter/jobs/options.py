@@ -1,11 +1,14 @@
 """An audit's options, checked as far as they can be without the model or the data."""
 
 import difflib
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
+
+import torch
 
 from foolmeter.attacks.registry import ATTACKS
 from foolmeter.attacks.substitute.synthesis import NOISES
@@ -13,8 +16,12 @@ from foolmeter.core.constraints import NORMS
 from foolmeter.core.eps import parse_eps
 from foolmeter.core.errors import InputError, listed, look_up
 from foolmeter.core.samples import label_text
+from foolmeter.core.training import Effort
 from foolmeter.core.wavelets import DEFAULT_WAVELET
+from foolmeter.data.load import AS_IT_IS
+from foolmeter.data.preparation import OPTIONS, Preparation, band, names, positive, take_preparation
 from foolmeter.models.classifier import ARCHITECTURES
+from foolmeter.targets.loading import Loading
 
 MOST_CLASSES = 100_000
 
@@ -40,12 +47,32 @@ class Options:
     synthesis_noise: str = "white"
     surrogate: tuple[Any, ...] = ()
     generator: Any = None
+    defence: tuple[Any, ...] = ()
+    minimise: bool = False
     classes: tuple[str, ...] = ()
     limit: int | None = None
     seed: int = 0
     device: str | None = None
     batch_size: int = 64
     fail_under: float | None = None
+    allow_pickle: bool = False
+    output: str | None = None
+    input_scale: str | None = None
+    rate_limit: float = Loading.rate_limit
+    timeout: float = Loading.timeout
+    preparation: Preparation = AS_IT_IS
+
+    def loading(self, device: torch.device) -> Loading:
+        scores = self.access == "scores"
+        return Loading(
+            device,
+            self.allow_pickle,
+            scores,
+            self.output,
+            self.input_scale,
+            self.rate_limit,
+            self.timeout,
+        )
 
 
 def several(value: Any) -> tuple[Any, ...]:
@@ -59,31 +86,26 @@ def whole_number(option: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def training_limit(minutes: float | None, steps: int | None, default: Effort) -> Effort:
+    if steps is not None and minutes is not None:
+        raise InputError("Give --minutes or --steps, not both.")
+    if steps is not None:
+        return Effort(steps=whole_number("steps", steps, 1))
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"--minutes must be above zero, not {minutes}.")
+    return default if minutes is None else Effort(seconds=60 * minutes)
+
+
 def name_list(value: Any) -> tuple[str, ...]:
     """Names from ``"a,b"``, from a sequence, or from a range such as ``"0..999"``."""
-    if not isinstance(value, str):
-        return tuple(label_text(item) for item in value)
-    if span := re.fullmatch(r"\s*(\d+)\.\.(\d+)\s*", value):
+    if isinstance(value, str) and (span := re.fullmatch(r"\s*(\d+)\.\.(\d+)\s*", value)):
         first, last = int(span[1]), int(span[2])
         if not 0 < last - first < MOST_CLASSES:
             raise InputError(
                 f"The range {value} must rise, and hold under {MOST_CLASSES:,} numbers."
             )
         return tuple(str(number) for number in range(first, last + 1))
-    return tuple(name.strip() for name in value.split(",") if name.strip())
-
-
-def _band(value: Any) -> tuple[float, float]:
-    try:
-        parts = (
-            re.split("[-–]", value.lower().removesuffix("hz")) if isinstance(value, str) else value
-        )
-        low, high = map(float, parts)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Cannot read --band {value!r}. Write it in Hz, such as 8-30.") from error
-    if not 0 <= low < high:
-        raise InputError(f"--band must rise from its first frequency to its second, not {value}.")
-    return low, high
+    return names(value)
 
 
 def _choice(table: Mapping[str, Any], kind: str, name: Any) -> str:
@@ -111,7 +133,7 @@ _READERS: dict[str, Any] = {
     "queries_per_input": lambda v: whole_number("queries-per-input", v, 0),
     "eps": _eps,
     "norm": lambda v: _choice(NORMS, "norm", v),
-    "band": _band,
+    "band": lambda v: band("band", v),
     "level": lambda v: whole_number("level", v, 1),
     "channels": name_list,
     "jitter": lambda v: _between("jitter", v, 1e6, "a number of milliseconds"),
@@ -119,6 +141,11 @@ _READERS: dict[str, Any] = {
     "substitute": lambda v: _choice(ARCHITECTURES, "substitute", v),
     "synthesis_noise": lambda v: _choice(NOISES, "synthesis noise", v),
     "surrogate": several,
+    "defence": several,
+    "input_scale": str,
+    "rate_limit": lambda v: positive("rate-limit", v),
+    "timeout": lambda v: positive("timeout", v),
+    "minimise": bool,
     "classes": name_list,
     "limit": lambda v: whole_number("limit", v, 1),
     "seed": lambda v: whole_number("seed", v, 0),
@@ -128,11 +155,16 @@ _READERS: dict[str, Any] = {
 }
 
 
-def read_options(given: Mapping[str, Any]) -> Options:
-    """Check keywords and bring them to one form. None means the default."""
-    known = [field.name for field in fields(Options)]
+def refuse_unknown(given: Mapping[str, Any], known: Sequence[str]) -> None:
     for name in given.keys() - known:
         hints = difflib.get_close_matches(name, known, 1) or known
-        raise InputError(f"Unknown option {name!r}. You may mean: {listed(hints, most=40)}.")
+        raise InputError(f"Unknown option {name!r}. You may mean: {listed(hints, most=60)}.")
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    """Check keywords and bring them to one form. None means the default."""
+    known = [*(field.name for field in fields(Options) if field.name != "preparation"), *OPTIONS]
+    refuse_unknown(given, known)
     stated = {name: value for name, value in given.items() if value is not None}
+    stated["preparation"] = take_preparation(stated)
     return Options(**{k: _READERS[k](v) if k in _READERS else v for k, v in stated.items()})

@@ -13,8 +13,7 @@ from filelock import FileLock, Timeout
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import atomic
 from foolmeter.core.journal import Journal
-
-Arrays = dict[str, np.ndarray]
+from foolmeter.core.samples import Arrays
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,17 @@ class Store:
         started = time.perf_counter()
         arrays = work(finished.journal)
         finished.journal.enter(seconds=time.perf_counter() - started)
-        with atomic(self.root / finished.name) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        self.put(name, arrays)
         return finished
+
+    def put(self, name: str, arrays: Arrays) -> None:
+        with atomic(self.root / f"{name}.npz") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+    def get(self, name: str) -> Arrays:
+        """What was put under this name; nothing if nothing was."""
+        stored = Finished(self.root, f"{name}.npz", Journal())
+        return stored.read() if (self.root / stored.name).exists() else {}
 
     def ledger(self) -> Counter[str]:
         """Rows sent, by phase, for every task met so far, interrupted attempts included."""
@@ -77,6 +84,8 @@ def opened(root: Path) -> Iterator[Store]:
             f"Another audit is running in {root}. Wait, or use another --out."
         ) from error
     try:
+        for draft in root.rglob(".*.????????.part"):  # what a killed run was writing
+            draft.unlink()
         yield Store(root)
     finally:
         lock.release()

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from foolmeter.attacks.base import Surrogate
@@ -12,16 +11,18 @@ from foolmeter.core.journal import Journal
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.samples import Classes, Samples
 from foolmeter.evaluation.checks import Examined, examine, require_gradients
+from foolmeter.jobs.models import open_model
 from foolmeter.targets.classes import find, index_of
-from foolmeter.targets.load import load_model
+from foolmeter.targets.loading import Loading
 from foolmeter.targets.reading import Reading
 
 
-def read_surrogate(spec: Any, data: Samples, device: torch.device) -> Examined:
+def read_surrogate(spec: Any, data: Samples, loading: Loading) -> Examined:
     """Load a model, and check that it is differentiable and takes ``data``."""
-    model = load_model(spec, device)
+    model = open_model(spec, loading.for_another())
     if model.network is None:
         raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
+    model.adapt_to(data)
     unlabelled = replace(data, y=None, classes=None)
     try:
         examined = examine(model, unlabelled, (), Journal(), batch_size=64)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from foolmeter.core.errors import InputError, look_up, shape_text
 from foolmeter.core.files import load_tensors, prefixed, save_tensors, tupled, under
+from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Classes, Samples, Shape
 from foolmeter.core.spatial import per_channel, resize
 from foolmeter.models.committee import Committee
@@ -54,6 +55,10 @@ class Card:
             shape = (shape[0], *(max(1, round(side * shrink)) for side in shape[1:]))
         name = architecture.lower()
         return cls(name, shape, data.classes, domain.unit, domain.sfreq, domain.ch_names)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Card":
+        return cls(**tupled(fields | {"classes": Classes(**tupled(fields["classes"]))}))
 
     def network(self) -> nn.Module:
         channels, *sides = self.shape
@@ -101,14 +106,17 @@ class Classifier(nn.Module):
         save_tensors(Path(path), "model", tensors, details)
 
 
+def classifier_with(card: dict[str, Any], weights: dict[str, Tensor]) -> Classifier:
+    with seeded(stream()):
+        model = Classifier(Card.from_json(card))
+    model.load_state_dict(weights)
+    return model.eval()
+
+
 def load_classifier(path: str | Path) -> Classifier:
     """Open a file written by ``foolmeter train``, as a torch module in eval mode."""
     tensors, details = load_tensors(Path(path), "model")
-    fields = tupled(details["card"])
-    fields["classes"] = Classes(**tupled(fields["classes"]))
-    with torch.random.fork_rng(devices=[]):
-        model = Classifier(Card(**fields))
-    model.load_state_dict(under("weights.", tensors))
+    model = classifier_with(details["card"], under("weights.", tensors))
     model.parts = {name: digests.numpy() for name, digests in under("parts.", tensors).items()}
     model.history = details["history"]
-    return model.eval()
+    return model

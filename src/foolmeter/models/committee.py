@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from foolmeter.core.errors import InputError
 from foolmeter.models.covariance import TangentFeatures, matrix_power, mean_covariance
+from foolmeter.models.deep import DeepCNN
 from foolmeter.models.eegnet import EEGNet
 from foolmeter.models.shallow import ShallowCNN
 
@@ -73,8 +74,8 @@ class BandHeads(nn.Module):
 class Committee(nn.Module):
     """From scaled epochs to the trust-weighted sum of its members' logits.
 
-    The members are a linear model, EEGNet, ShallowCNN, and a tangent-space model for each band.
-    ``waveform_share`` is how much of the sum comes from the first two, which read waveforms.
+    The members are a linear model, EEGNet, DeepCNN, ShallowCNN, and a tangent-space model for each
+    band. ``waveform_share`` is the share of the first three, which read waveforms.
     """
 
     trust: Tensor
@@ -84,7 +85,7 @@ class Committee(nn.Module):
         super().__init__()
         size = n_channels, n_times, n_classes
         self.networks = nn.ModuleList([Whitened(SmoothLinear(*size), n_channels, 0.3)])
-        for kind, power in ((EEGNet, 0.1), (ShallowCNN, 0.35)):
+        for kind, power in ((EEGNet, 0.1), (DeepCNN, 0.1), (ShallowCNN, 0.35)):
             with suppress(InputError):  # the epochs are too short for it
                 self.networks.append(Whitened(kind(*size), n_channels, power))
         bands = _bands(n_times, sfreq or ASSUMED_SFREQ)
@@ -93,6 +94,10 @@ class Committee(nn.Module):
         members = len(self.networks) + len(bands)
         self.register_buffer("trust", torch.full((members,), 1 / members))
         self.register_buffer("waveform_share", torch.tensor(0.5))
+
+    @property
+    def waveform_members(self) -> int:
+        return sum(not isinstance(member.network, ShallowCNN) for member in self.networks)
 
     def settle(self, x: Tensor) -> None:
         """Fix the whitening and the tangent space from unlabelled epochs."""

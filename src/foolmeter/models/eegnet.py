@@ -54,10 +54,10 @@ class EEGNet(Network):
             scale, shift = running_affine(self.temporal_norm)
         scaled = (taps * scale[:, None]).repeat_interleave(DEPTH, 0)
         offset = shift.repeat_interleave(DEPTH) * spatial.sum(1)
-        maps = filter_rows(torch.bmm(spatial.expand(len(x), -1, -1), x), scaled)
+        maps = filter_rows(torch.bmm(spatial.expand(x.shape[0], -1, -1), x), scaled)
         maps = self.dropout(pool_mean(F.elu(self.spatial_norm(maps + offset[:, None])), 4))
         maps = filter_rows(maps, self.depthwise.weight[:, 0])
-        maps = torch.bmm(self.pointwise.weight[..., 0].expand(len(x), -1, -1), maps)
+        maps = torch.bmm(self.pointwise.weight[..., 0].expand(x.shape[0], -1, -1), maps)
         maps = self.dropout(pool_mean(F.elu(self.separable_norm(maps)), 8))
         return self.head(maps.flatten(1))
 

@@ -6,6 +6,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.fft import irfft, rfft
+from torch.nn import functional as F
 
 
 def fft_length(least: int) -> int:
@@ -15,6 +16,9 @@ def fft_length(least: int) -> int:
 
 def filter_rows(x: Tensor, taps: Tensor) -> Tensor:
     """Correlate each row of ``(n, rows, times)`` with its own filter, padding as Keras does."""
+    if torch.onnx.is_in_onnx_export():
+        padded = F.pad(x, ((taps.shape[1] - 1) // 2, taps.shape[1] // 2))
+        return F.conv1d(padded, taps[:, None], groups=len(taps))
     return _FilterRows.apply(x.to(taps.dtype), taps)
 
 
@@ -25,7 +29,7 @@ class _FilterRows(torch.autograd.Function):
     def forward(context: Any, x: Tensor, taps: Tensor) -> Tensor:
         times, count = x.shape[-1], taps.shape[-1]
         length = fft_length(max(times + count // 2, count))
-        centred = torch.nn.functional.pad(taps, (0, length - count)).roll(-((count - 1) // 2), -1)
+        centred = F.pad(taps, (0, length - count)).roll(-((count - 1) // 2), -1)
         spectrum, response = rfft(x, length), rfft(centred)
         context.save_for_backward(spectrum, response)
         context.sizes = times, count, length

@@ -29,6 +29,7 @@ class Regimen:
 
 def class_weights(y: Tensor) -> Tensor:
     """One weight for each example, inverse to its class's frequency, with a mean of 1."""
+    y = y if y.ndim == 1 else y.argmax(1)
     weights = 1 / y.bincount()[y].float()
     return weights / weights.mean()
 
@@ -39,8 +40,11 @@ def predict(model: nn.Module, x: Tensor) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean loss. Stacked members, ``(n, classes, members)``, each count in full."""
-    labels = y if logits.ndim == 2 else y[:, None].expand(-1, logits.shape[2])
+    """The weighted mean loss. Stacked members, ``(n, classes, members)``, each count in full.
+
+    ``y`` holds class numbers, or a row of probabilities for each example.
+    """
+    labels = y if logits.ndim == 2 else y[..., None].expand(*y.shape, logits.shape[2])
     losses = F.cross_entropy(logits, labels, reduction="none").reshape(len(y), -1).sum(1)
     return (losses * weights).mean()
 

@@ -13,7 +13,7 @@ from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain, unit_factor
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.files import load_tensors, save_tensors, tupled
-from foolmeter.core.keys import key_of, module_key
+from foolmeter.core.keys import key_of, module_key, seeded, stream
 from foolmeter.core.samples import VALUES_PER_BATCH, Shape, to_stored, to_tensor
 from foolmeter.core.subspaces import Level
 from foolmeter.models.fast_generator import FastGenerator
@@ -137,7 +137,7 @@ def load_generator(path: str | Path) -> Generator:
     """Open a file written by ``foolmeter generator``."""
     tensors, details = load_tensors(Path(path), "generator")
     blueprint = Blueprint(**tupled(details["blueprint"]))
-    with torch.random.fork_rng(devices=[]):
+    with seeded(stream()):
         network = blueprint.build()
     network.load_state_dict(tensors)
     return Generator(blueprint, network.eval(), details["training"])

@@ -6,8 +6,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from foolmeter.core.samples import Record
 from foolmeter.report.drawing import Picture, embedded
-from foolmeter.report.wording import NORM_NAMES, Record, all_runs, size, unit_of
+from foolmeter.report.wording import NORM_NAMES, all_runs, size, unit_of
+
+QUERY_CURVES = {
+    "by_queries": (
+        "Success against one-off queries",
+        "One-off queries",
+        "Each point attacks with the substitute as it stood after that many labels of the one run.",
+    ),
+    "by_queries_per_input": (
+        "Success against queries per input",
+        "Queries per input",
+        "The share fooled within that many queries, the one for the clean label included. "
+        "Dashed lines are attacks that do not search.",
+    ),
+}
 
 
 def _plot(axes: Axes, name: str, points: list[Record], along: str, colour: str) -> None:
@@ -33,14 +48,16 @@ def _measured(points: list[Record]) -> list[Record]:
     return [point for point in points if point["flip_rate"] is not None]
 
 
-def by_queries(results: Record, colours: dict[str, str]) -> Picture | None:
+def by_queries(results: Record, colours: dict[str, str], curve: str) -> Picture | None:
+    """``curve`` is a key of `QUERY_CURVES`."""
+    title, label, meaning = QUERY_CURVES[curve]
     largest = results["runs"][-1]
     runs = [
         r
         for r in all_runs(results)
         if (r["eps_text"], r["limits"]) == (largest["eps_text"], largest["limits"])
     ]
-    curves = {run["attack"]: _measured(run.get("by_queries", [])) for run in runs}
+    curves = {run["attack"]: _measured(run.get(curve, [])) for run in runs}
     if not any(curves.values()):
         return None
     figure = Figure((4.6, 3.3))
@@ -49,21 +66,16 @@ def by_queries(results: Record, colours: dict[str, str]) -> Picture | None:
         name = run["attack"]
         if curves[name]:
             _plot(axes, name, curves[name], "queries", colours[name])
-        else:
+        elif "stops" not in run:
             axes.axhline(run["flip_rate"], linestyle="--", color=colours[name], label=name)
-    budgets = sorted({point["queries"] for curve in curves.values() for point in curve})
+    budgets = sorted({point["queries"] for points in curves.values() for point in points})
     ticks = {
         n: f"{n:,}"
         for n, after in zip(budgets, [*budgets[1:], 1e99], strict=True)
         if after > 1.2 * n
     }
-    caption = (
-        f"At {size(largest, results)}. Each point attacks with the substitute as it stood after "
-        "that many labels of the one run. Bands are 95% intervals."
-    )
-    return Picture(
-        "Success against queries", caption, _finish(figure, axes, "One-off queries", ticks)
-    )
+    caption = f"At {size(largest, results)}. {meaning} Bands are 95% intervals."
+    return Picture(title, caption, _finish(figure, axes, label, ticks))
 
 
 def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:

@@ -12,7 +12,8 @@ from foolmeter.core import progress
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import atomic, check_format, write_text
 from foolmeter.core.keys import key_of
-from foolmeter.report import verdict
+from foolmeter.report import defences, export, tables, verdict
+from foolmeter.report.cautions import cautions
 
 RESULTS, PAGE = "results.json", "report.html"
 
@@ -36,7 +37,7 @@ class Report:
 
     @property
     def runs(self) -> list[Entry]:
-        """One entry for each attack and eps that was asked for."""
+        """One entry for each attack, eps and defence that was asked for."""
         return [Entry(run) for run in self.results["runs"]]
 
     @property
@@ -78,6 +79,34 @@ class Report:
         write_text(folder / PAGE, self.html())
         return folder / PAGE
 
+    def export(
+        self,
+        path: str | Path,
+        *,
+        attack: str | None = None,
+        eps: str | None = None,
+        defence: str | None = None,
+        per_input: bool = False,
+    ) -> Path:
+        """Write results to a ``.csv``, or the inputs that fooled to a ``.fif`` or a folder."""
+        path, results = Path(path).expanduser(), self.results
+        list(self._files())  # refuses a file outside the folder
+        runs = export.chosen_runs(results, attack, eps, defence)
+        if path.suffix.lower() == ".csv":
+            if attack or eps or defence:
+                results = results | {"runs": runs, "comparisons": []}
+            rows = (
+                tables.input_rows(results, self.folder) if per_input else tables.run_rows(results)
+            )
+            tables.write_csv(path, rows)
+        elif path.name.lower().endswith((".fif", ".fif.gz")):
+            export.write_epochs(
+                path, export.as_epochs(results, export.successes(self.folder, runs))
+            )
+        else:
+            export.write_pictures(path, results, export.successes(self.folder, runs))
+        return path
+
     def _files(self) -> Iterator[str]:
         for run in self.results["runs"] + self.results["comparisons"]:
             for name in filter(
@@ -88,7 +117,13 @@ class Report:
                 yield name
 
     def __repr__(self) -> str:
-        return " ".join([*verdict.cautions(self.results), *verdict.findings(self.results)])
+        return " ".join(
+            [
+                *cautions(self.results),
+                *verdict.findings(self.results),
+                *defences.findings(defences.undefended(self.results)),
+            ]
+        )
 
     def _repr_html_(self) -> str:
         """A frame keeps the page's styles away from the notebook's."""

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from foolmeter.core.samples import Record
 from foolmeter.report.drawing import Picture, embedded
-from foolmeter.report.wording import Record, class_name
+from foolmeter.report.wording import class_name
 
 Exhibit = dict[str, np.ndarray]
 

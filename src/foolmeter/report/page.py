@@ -6,9 +6,19 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from foolmeter.report import curves, drawing, image_figures, signal_figures, verdict, wording
+from foolmeter.core.samples import Record
+from foolmeter.report import (
+    curves,
+    defences,
+    drawing,
+    image_figures,
+    signal_figures,
+    verdict,
+    wording,
+)
+from foolmeter.report.cautions import cautions
 from foolmeter.report.drawing import Picture
-from foolmeter.report.wording import Record
+from foolmeter.report.threat import threat_model
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("foolmeter.report"),
@@ -17,23 +27,33 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals |= {"say": wording, "verdict": verdict}
+_TEMPLATES.globals |= {
+    "defences": defences,
+    "say": wording,
+    "verdict": verdict,
+    "cautions_of": cautions,
+    "threat_model": threat_model,
+}
 _TEMPLATES.filters["count"] = "{:,}".format
 
 
 def audit_page(results: Record, folder: Path) -> str:
+    results = defences.undefended(results)
     with drawing.house_style():
         pictures = [picture for picture in _pictures(results, folder) if picture is not None]
     return _TEMPLATES.get_template("audit.html").render(r=results, pictures=pictures)
 
 
 def comparison_page(audits: dict[str, Record]) -> str:
-    return _TEMPLATES.get_template("comparison.html").render(audits=audits)
+    return _TEMPLATES.get_template("comparison.html").render(
+        audits={name: defences.undefended(one) for name, one in audits.items()}
+    )
 
 
 def _pictures(results: Record, folder: Path) -> Iterator[Picture | None]:
     colours = drawing.colours([run["attack"] for run in results["runs"]])
-    yield curves.by_queries(results, colours)
+    yield curves.by_queries(results, colours, "by_queries_per_input")
+    yield curves.by_queries(results, colours, "by_queries")
     yield curves.by_eps(results, colours)
     largest = results["runs"][-1]["eps_text"]
     runs = [run for run in results["runs"] if run["eps_text"] == largest and run["exhibit"]]

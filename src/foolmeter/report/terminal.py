@@ -1,28 +1,80 @@
-"""An audit's summary in the terminal."""
+"""Summaries in the terminal."""
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from foolmeter.report import verdict
-from foolmeter.report.wording import Record, all_runs, percent, run_name
+from foolmeter.core.samples import Record
+from foolmeter.report import defences, verdict
+from foolmeter.report.cautions import cautions
+from foolmeter.report.wording import all_runs, percent, run_name
 
 RATES = ("flip_rate", "accuracy", "balanced_accuracy", "robust_balanced_accuracy")
 
 
-def print_summary(results: Record) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    table = Table("attack", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("eps", "flipped", "RCA", "BCA", "robust BCA", "queries"):
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _table(first: str, *headings: str) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings:
         table.add_column(heading, justify="right")
+    return table
+
+
+def print_summary(results: Record) -> None:
+    results, console = defences.undefended(results), _console()
+    table = _table("attack", "eps", "flipped", "RCA", "BCA", "robust BCA", "once", "per input")
     table.add_row("clean", "", "", *(percent(results["clean"][name]) for name in RATES[1:3]))
     for run in all_runs(results):
-        queries = run["queries"]["setup"] + run["queries"]["per_input_total"]
+        queries = run["queries"]
         rates = (percent(run[name]) for name in RATES)
         aside = run in results["comparisons"] or not run["black_box"]
-        cost = f"{queries:,}" if run["black_box"] else "–"
-        table.add_row(run_name(run), run["eps_text"], *rates, cost, style="dim" if aside else None)
+        mean = queries["per_input_total"] / results["clean"]["n"]
+        cost = (f"{queries['setup']:,}", f"{round(mean, 1):,g}") if run["black_box"] else ("–", "–")
+        table.add_row(run_name(run), run["eps_text"], *rates, *cost, style="dim" if aside else None)
     console.print(table)
-    for caution in verdict.cautions(results):
+    if results["defences"]:
+        console.print(_defence_table(results))
+    for caution in cautions(results):
         console.print(caution, style="yellow")
-    console.print(" ".join(verdict.findings(results)))
+    console.print(" ".join(verdict.findings(results)), *defences.findings(results), sep="\n")
+
+
+def _defence_table(results: Record) -> Table:
+    table = _table(
+        "defence", "clean BCA", "time", "flipped, unaware", "flipped, aware", "robust BCA"
+    )
+    for entry in results["defences"]:
+        last = entry["verdicts"][-1]
+        table.add_row(
+            entry["name"] or "none",
+            percent(defences.clean(entry)["balanced_accuracy"]),
+            defences.milliseconds(entry),
+            *(percent((last[case] or {}).get("flip_rate")) for case in ("unaware", "aware")),
+            percent(defences.headline(entry)["robust_balanced_accuracy"]),
+        )
+    return table
+
+
+def print_findings(findings: list[tuple[str, str, bool]]) -> None:
+    """Each has a topic, its text, and whether all is well."""
+    table = Table.grid(padding=(0, 2))
+    for topic, text, sound in findings:
+        table.add_row(topic, "ok" if sound else "FAILS", text, style=None if sound else "yellow")
+    _console().print(table)
+
+
+def print_hardening(before: Record, after: Record, attack: str) -> None:
+    table = _table(
+        "", "clean accuracy", "clean BCA", "attacked accuracy", "attacked BCA", "flipped"
+    )
+    for name, one in {"before": before, "after": after}.items():
+        rates = [one["clean"][name] for name in RATES[1:3]]
+        rates += [one["attacked"][name] for name in ("robust_accuracy", RATES[3], RATES[0])]
+        table.add_row(name, *map(percent, rates))
+    _console().print(
+        table,
+        f"On {after['clean']['n']:,} held-out inputs, under {attack}, made afresh against each.",
+    )

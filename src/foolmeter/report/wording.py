@@ -1,8 +1,7 @@
 """How figures and names are written, on the page and in the terminal alike."""
 
-from typing import Any
+from foolmeter.core.samples import Record
 
-Record = dict[str, Any]
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
 PHASES = {
     "checks": "Checks on the model",
@@ -12,6 +11,14 @@ PHASES = {
     "judging": "Judge: adversarial inputs, with those for the curves",
     "white_box": "White-box reference: gradient passes",
     "figures": "Figures: passes through the model's layers",
+    "retries": "Retries, and rows that filled a server's fixed batch",
+}
+STOPS = {
+    "fooled": "fooled",
+    "budget": "out of queries",
+    "flat_scores": "flat scores",
+    "no_start": "nowhere to start",
+    "model_error": "model error",
 }
 
 
@@ -36,6 +43,15 @@ def size(record: Record, results: Record) -> str:
     if record["eps_text"][-1].isalpha():
         return f"{text} ({record['eps']:.3g} {unit_of(results)}".rstrip() + ")"
     return f"{text} {unit_of(results)}".rstrip()
+
+
+def length(value: float | None, results: Record, norm: str) -> str:
+    """The norm of a perturbation, in grey levels where that is usual."""
+    if value is None:
+        return "–"
+    if results["data"]["kind"] == "images" and norm == "linf":
+        return f"{255 * value:.3g}/255"
+    return f"{value:.3g} {unit_of(results)}".rstrip()
 
 
 def run_name(run: Record) -> str:

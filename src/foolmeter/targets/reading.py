@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.core.errors import InputError, ModelError, listed, shape_text
+from foolmeter.core.errors import FoolmeterError, InputError, ModelError, listed, shape_text
 from foolmeter.core.oracle import FAILED, Answers
 from foolmeter.core.samples import Classes, Samples, label_text
 from foolmeter.targets import classes as mapping
@@ -22,6 +22,8 @@ def call(model: Model, x: Tensor) -> np.ndarray:
         if isinstance(raw, Tensor):
             raw = (raw.double() if raw.is_floating_point() else raw).detach().cpu()
         output = np.asarray(raw)
+    except FoolmeterError:
+        raise
     except Exception as error:
         raise ModelError(
             f"{model.name} raised {type(error).__name__} on a batch of shape "

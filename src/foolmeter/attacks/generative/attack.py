@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import torch
 
-from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
+from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import InputError
 
 
 @dataclass(frozen=True)
 class Generative(Attack):
-    needs: ClassVar[Need | None] = "generator"
+    needs: ClassVar[Needs] = ("generator",)
     asks_label: ClassVar[bool] = False
     method: str = "wgap"
 

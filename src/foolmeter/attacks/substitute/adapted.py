@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from foolmeter.attacks.base import Kit, Surrogate
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Lesson
+from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.attacks.substitute.single import regimen_for
 from foolmeter.core.oracle import rows_per_call
 from foolmeter.models.fitting import fit
@@ -67,7 +67,7 @@ class AdaptedSurrogates:
         parts = x.split(rows_per_call(x, 64))
         return torch.cat([torch.cat(_evidence(kit.surrogates, part), 1) for part in parts])
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
         model = self.build(kit)
 
         def train(known: Labelled, new: int) -> None:

@@ -6,8 +6,8 @@ from typing import ClassVar
 import torch
 
 from foolmeter.attacks.ascent import FGSM, Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Need, Proposer, Stage
-from foolmeter.attacks.substitute.loop import Extraction
+from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
+from foolmeter.attacks.substitute.loop import Extraction, restored
 from foolmeter.core.constraints import Constraint
 
 
@@ -15,7 +15,7 @@ from foolmeter.core.constraints import Constraint
 class ViaSubstitute(Attack):
     """Climb the substitute's loss from each input. With one step, that is UFGSM."""
 
-    needs: ClassVar[Need | None] = "labels"
+    needs: ClassVar[Needs] = ("labels",)
     extraction: Extraction
     ascent: Ascent = FGSM
 
@@ -24,7 +24,7 @@ class ViaSubstitute(Attack):
         return self.extraction
 
     def check(self, kit: Kit) -> None:
-        self.extraction.blank(kit)
+        restored(self.extraction.student.build, kit, None)
 
     def prepare(
         self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,17 +17,18 @@ from foolmeter.models.committee import Committee
 from foolmeter.models.covariance import matrix_power, mean_covariance
 
 FEWEST_ORIGINALS = 128
-SMALLEST_ROUND = 50
 NOISE_WIDTH = 2.0
+# Early labels are worth training on sooner, so up to this many the rounds stay small.
+SLOW_START = 400
 
 
 def real_inputs(kit: Kit, count: int, rng: torch.Generator) -> Tensor:
     """Random audited inputs: the attacker must see them to perturb them. The pool tops up a few."""
-    assert kit.pool is not None
-    spare = min(len(kit.pool), max(0, FEWEST_ORIGINALS - len(kit.audited)))
+    pool = kit.audited.take(np.arange(0)) if kit.pool is None else kit.pool
+    spare = min(len(pool), max(0, FEWEST_ORIGINALS - len(kit.audited)))
     total = len(kit.audited) + spare
-    drawn = shuffled(total, rng)[torch.arange(count).numpy() % total] - spare
-    sources = (kit.audited, drawn[drawn >= 0]), (kit.pool, drawn[drawn < 0] + spare)
+    drawn = shuffled(total, rng)[np.arange(count) % total] - spare
+    sources = (kit.audited, drawn[drawn >= 0]), (pool, drawn[drawn < 0] + spare)
     parts = [data.read(rows, kit.audited.shape[1:]) for data, rows in sources if len(rows)]
     return torch.cat(parts).to(kit.device)
 
@@ -64,10 +66,11 @@ class NearBoundary:
     queries as the committee's trust in waveforms warrants. ``noise`` is in standard deviations.
     """
 
-    first: int | None = 100
+    first: int | None = 50
+    smallest_round: int = 30
     largest_round: int = 2048
     stretch: float = 0.45
-    noise: float = 0.5
+    noise: float = 0.7
     newton_steps: int = 2
 
     def first_size(self, budget: int) -> int:
@@ -77,12 +80,18 @@ class NearBoundary:
         return first
 
     def round_size(self, known: Labelled, spent: int) -> int:
-        return min(max(SMALLEST_ROUND, -(-spent // 2)), self.largest_round)
+        return min(
+            max(self.smallest_round, spent // (8 if spent < SLOW_START else 3)), self.largest_round
+        )
 
     def queries(
         self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
     ) -> Tensor:
-        x, share = real_inputs(kit, count, rng), 0.5
+        return self.around(real_inputs(kit, count, rng), model, kit, rng)
+
+    def around(self, x: Tensor, model: nn.Module, kit: Kit, rng: torch.Generator) -> Tensor:
+        """One query for each of these inputs."""
+        count, share = len(x), 0.5
         scale = (x - x.mean(spatial.trailing(x), keepdim=True)).std()
         if isinstance(committee := getattr(model, "network", None), Committee):
             x = remix(x, self.stretch, rng)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.boundary import real_inputs
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Lesson
+from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.attacks.substitute.single import regimen_for, shrink
 from foolmeter.core.keys import seeded
 from foolmeter.core.training import Effort, optimise
@@ -19,8 +19,12 @@ from foolmeter.models.fitting import BATCH, class_weights, cross_entropy, fit, p
 
 INPUTS_TO_SETTLE = 256
 FEWEST_TO_SPLIT = 30
-WAVEFORM_MEMBERS = 2
+FEWEST_STEPS = 30
+# Once there are this many labels, a member that has no trust trains only every so many rounds.
+LABELS_TO_JUDGE, ROUNDS_BETWEEN_CHANCES = 150, 3
+PASSES = 12
 SPARSITY = 0.02
+USUAL_LEAD = 1.5
 # A member that fits a little by chance can have a huge and useless gradient.
 SMALLEST_INFLUENCE = 0.35
 
@@ -34,7 +38,7 @@ class CommitteeStudent:
     def encode(self, kit: Kit, x: Tensor) -> Tensor:
         return x
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[Classifier, Teacher]:
         with seeded(rng):
             model = self.build(kit)
         assert isinstance(model.network, Committee)
@@ -42,7 +46,21 @@ class CommitteeStudent:
         model.set_scaling(unlabelled)
         model.network.settle(model.scale(unlabelled))
         shrink(model)
-        return model.eval(), _Rounds(model, model.network, rng)
+        return model.eval(), _Rounds(model, rng, _temperature(first))
+
+    def resume(self, model: Classifier, known: Labelled, rng: torch.Generator) -> Teacher:
+        """Go on training the members that have earned trust."""
+        rounds = _Rounds(model.requires_grad_(), rng, _temperature(known), trusted_only=True)
+        rounds.features.append(rounds.tangent(known.x))
+        return rounds
+
+
+def _temperature(known: Labelled) -> float:
+    """What brings the usual lead of the best score to `USUAL_LEAD`, however sure the model is."""
+    if known.scores is None:
+        return 1.0
+    leads = -known.scores[:INPUTS_TO_SETTLE].topk(2).values.diff()
+    return float(leads.median()) / USUAL_LEAD
 
 
 @dataclass
@@ -50,10 +68,19 @@ class _Rounds:
     """``opinions`` holds what each member said of each query before its label was known."""
 
     model: Classifier
-    committee: Committee
     rng: torch.Generator
+    temperature: float
+    trusted_only: bool = False
     features: list[Tensor] = field(default_factory=list)
     opinions: list[Tensor] = field(default_factory=list)
+
+    @property
+    def committee(self) -> Committee:
+        assert isinstance(self.model.network, Committee)
+        return self.model.network
+
+    def tangent(self, x: Tensor) -> Tensor:
+        return torch.cat([self.committee.tangent(self.model.scale(p)) for p in x.split(BATCH)])
 
     def __call__(self, known: Labelled, new: int) -> None:
         if not self.features and new >= FEWEST_TO_SPLIT:
@@ -65,16 +92,20 @@ class _Rounds:
 
     def _round(self, known: Labelled, new: int) -> None:
         committee, x = self.committee, self.model.scale(known.x)
-        features = torch.cat([committee.tangent(part) for part in x[-new:].split(BATCH)])
+        features, y = self.tangent(known.x[-new:]), known.y
+        if known.scores is not None and 0 < self.temperature < torch.inf:
+            y = (known.scores / self.temperature).softmax(1)
         if self.features:
             with torch.no_grad():
                 own = torch.stack([predict(member, x[-new:]) for member in committee.networks], 2)
                 self.opinions.append(torch.cat([own, committee.heads(features)], 2))
-            self._weigh(known.y)
+            self._weigh(y)
         self.features.append(features)
-        for member in committee.networks:
-            fit(member, (x, known.y), regimen_for(new), self.rng)
-        self._fit_heads(torch.cat(self.features), known.y)
+        chance = len(known) < LABELS_TO_JUDGE or len(self.features) % ROUNDS_BETWEEN_CHANCES == 0
+        for member, trust in zip(committee.networks, committee.trust, strict=False):
+            if trust or (chance and not self.trusted_only):
+                fit(member, (x, y), regimen_for(new, PASSES, FEWEST_STEPS), self.rng)
+        self._fit_heads(torch.cat(self.features), y)
 
     def _fit_heads(self, features: Tensor, y: Tensor) -> None:
         heads, weights = self.committee.heads, class_weights(y)
@@ -105,5 +136,5 @@ class _Rounds:
             influence = influence * (influence > SMALLEST_INFLUENCE * influence.max())
             self.committee.trust.copy_(influence / spread)
             self.committee.waveform_share.copy_(
-                influence[:WAVEFORM_MEMBERS].sum() / influence.sum()
+                influence[: self.committee.waveform_members].sum() / influence.sum()
             )

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.base import Kit
-from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.errors import AttackError
-from foolmeter.core.oracle import FAILED, Oracle
+from foolmeter.core.oracle import FAILED, Answers, Oracle
 from foolmeter.core.samples import Rows, Samples
 from foolmeter.core.spatial import resize
 from foolmeter.data.splits import shuffled
@@ -21,10 +20,16 @@ FEWEST_PER_CLASS = 20
 
 @dataclass(frozen=True)
 class Labelled:
-    """Inputs, in the form that the substitute keeps. Any that the model failed on are dropped."""
+    """Inputs, in the form that the substitute keeps, and any log-probabilities that were seen."""
 
     x: Tensor
     y: Tensor
+    scores: Tensor | None = None
+
+    @classmethod
+    def answered(cls, x: Tensor, answers: Answers) -> "Labelled":
+        """Those that the model did not fail on."""
+        return cls(x, *answers).take(answers.labels != FAILED)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -33,7 +38,9 @@ class Labelled:
         return _joined([self, other])
 
     def take(self, rows: Tensor) -> "Labelled":
-        return Labelled(self.x[rows], self.y[rows])
+        return Labelled(
+            self.x[rows], self.y[rows], None if self.scores is None else self.scores[rows]
+        )
 
     def balanced(self) -> "Labelled":
         """Cut every class down to the rarest one's count, as the paper does, but not below 20."""
@@ -49,21 +56,28 @@ class Labeller:
     kit: Kit
     oracle: Oracle
     encode: Callable[[Tensor], Tensor]
+    reads_scores: bool = False
+
+    def _ask(self, kept: Tensor, sent: Tensor) -> Labelled:
+        oracle, n_classes = self.oracle, self.kit.n_classes
+        answers = (
+            oracle.scores(sent, n_classes) if self.reads_scores else Answers(oracle.labels(sent))
+        )
+        return Labelled.answered(self.encode(kept), answers)
 
     def real(self, data: Samples, positions: Rows) -> Labelled:
         """Ask about real inputs exactly as they are held."""
         chosen = data.take(positions)
         batches = (chosen.read(batch).to(self.kit.device) for batch in chosen.batches())
-        return _joined([_answered(self.encode(x), self.oracle.labels(x)) for x in batches])
+        return _joined([self._ask(x, x) for x in batches])
 
     def made(self, x: Tensor) -> Labelled:
         """Ask about synthetic inputs. Images go as 8-bit ones of the data's own size."""
         audited, parts = self.kit.audited, []
         if not audited.domain.is_image:
-            return _answered(self.encode(x), self.oracle.labels(x))
+            return self._ask(x, x)
         for part in x.clamp(0, 1).split(SEARCH_BATCH):
-            sent = (resize(part, audited.shape[1:]) * GREY_LEVELS).round() / GREY_LEVELS
-            parts.append(_answered(self.encode(part), self.oracle.labels(sent)))
+            parts.append(self._ask(part, audited.domain.storable(resize(part, audited.shape[1:]))))
         return _joined(parts)
 
     def first_set(self, count: int, rng: torch.Generator) -> Labelled:
@@ -91,8 +105,6 @@ def _pieces(data: Samples, rows: Rows) -> list[tuple[Samples, Rows]]:
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
-    return Labelled(torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts]))
-
-
-def _answered(x: Tensor, y: Tensor) -> Labelled:
-    return Labelled(x, y).take(y != FAILED)
+    x, y = torch.cat([part.x for part in parts]), torch.cat([part.y for part in parts])
+    scores = [part.scores for part in parts if part.scores is not None]
+    return Labelled(x, y, torch.cat(scores) if scores else None)

@@ -14,11 +14,13 @@ from foolmeter.attacks.substitute.labelled import Labelled, Labeller
 from foolmeter.core import progress
 from foolmeter.core.keys import seeded, stream
 from foolmeter.core.oracle import Oracle
+from foolmeter.core.spatial import Network
 
 FEWEST_QUERIES = 8
 SMALLEST_STAGE = 50
+MOST_ROUNDS = 5
 # Given the labelled set, and how many of its last examples are new.
-Lesson = Callable[[Labelled, int], object]
+Teacher = Callable[[Labelled, int], object]
 
 
 class Student(Protocol):
@@ -30,7 +32,7 @@ class Student(Protocol):
     def encode(self, kit: Kit, x: Tensor) -> Tensor:
         """What it keeps of a labelled input."""
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
         """An untrained one that suits these inputs, and what trains it in each round."""
 
 
@@ -57,6 +59,11 @@ def milestones(first: int, budget: int) -> list[int]:
     return sorted({budget, *(n for n in halves if n >= max(1.25 * first, SMALLEST_STAGE))})
 
 
+def most_stages(budget: int) -> int:
+    """The first set and the milestones; or, where those are few, every round of a small budget."""
+    return max(len(milestones(0, budget)) + 1, MOST_ROUNDS)
+
+
 @dataclass(frozen=True)
 class Extraction:
     """Spend the whole one-off budget on a substitute, keeping its weights along the way.
@@ -67,10 +74,12 @@ class Extraction:
     student: Student
     strategy: QueryStrategy
     sparse: bool = False
+    reads_scores: bool = False
+    keeps_examples: bool = False
 
     def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
         budget = oracle.remaining
-        labeller = Labeller(kit, oracle, partial(self.student.encode, kit))
+        labeller = Labeller(kit, oracle, partial(self.student.encode, kit), self.reads_scores)
         known = self.strategy.keep(labeller.first_set(self.strategy.first_size(budget), rng))
         counts = {"first_set": oracle.spent, "first_set_kept": len(known)}
         model, train = self.student.start(known, kit, rng)
@@ -82,11 +91,19 @@ class Extraction:
             while True:
                 train(known, new)
                 spent = oracle.spent
-                if every_round or spent in stops or not stages:
+                if (
+                    spent in stops
+                    or not stages
+                    or (every_round and len(stages) + len(stops) < MOST_ROUNDS)
+                ):
                     weights = {name: value.clone() for name, value in model.state_dict().items()}
                     stages.append(Stage(spent, weights, counts))
                 show(spent / budget)
                 if spent == budget:
+                    if self.keeps_examples:
+                        stages[-1].examples.update(
+                            (k, v) for k, v in vars(known).items() if v is not None
+                        )
                     return stages
                 left = min(stop for stop in stops if stop > spent) - spent
                 rounds = math.ceil(left / self.strategy.round_size(known, spent))
@@ -94,11 +111,16 @@ class Extraction:
                 answered = labeller.made(asked)
                 known, new = known + answered, len(answered)
 
-    def blank(self, kit: Kit) -> nn.Module:
-        with seeded(stream()):
-            return self.student.build(kit)
-
     def restore(self, stage: Stage, kit: Kit) -> nn.Module:
-        model = self.blank(kit)
-        model.load_state_dict(stage.weights)
-        return model.eval().requires_grad_(False)
+        return restored(self.student.build, kit, stage.weights)
+
+
+def restored(
+    build: Callable[[Kit], Network], kit: Kit, weights: dict[str, Tensor] | None
+) -> Network:
+    """A substitute with these weights. Building it leaves the caller's random state alone."""
+    with seeded(stream()):
+        model = build(kit)
+    if weights is not None:
+        model.load_state_dict(weights)
+    return model.eval().requires_grad_(False)

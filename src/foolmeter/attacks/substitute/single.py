@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Lesson
+from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.core.keys import seeded
 from foolmeter.core.spatial import resize
 from foolmeter.models.classifier import Card, Classifier
@@ -29,9 +29,9 @@ def shrink(model: nn.Module) -> None:
                 weight.mul_(INITIAL_SCALE)
 
 
-def regimen_for(new: int, passes: int = PASSES) -> Regimen:
+def regimen_for(new: int, passes: int = PASSES, fewest: int = FEWEST_STEPS) -> Regimen:
     """Steps in proportion to the new labels, so that a run's time is linear in its budget."""
-    return Regimen(max(FEWEST_STEPS, math.ceil(passes * new / BATCH)), RATE, anneal=True)
+    return Regimen(max(fewest, math.ceil(passes * new / BATCH)), RATE, anneal=True)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class SingleNetwork:
     def encode(self, kit: Kit, x: Tensor) -> Tensor:
         return resize(x, Card.for_data(self.architecture, kit.audited).shape[1:])
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Lesson]:
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
         with seeded(rng):
             model = self.build(kit)
         model.set_scaling(first.x)

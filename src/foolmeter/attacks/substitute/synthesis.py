@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.jacobian import PublishedStart
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.core.distortion import TINY, l2
+from foolmeter.core.distortion import TINY, perpendicular, unit
 from foolmeter.core.keys import gaussian_like
 from foolmeter.core.spatial import per_input, trailing
 from foolmeter.models.fitting import predict
@@ -23,8 +23,7 @@ def _white(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
 
 def _literal(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
     """The paper's words taken literally: q is the length of the whole vector."""
-    noise = _white(like, 1.0, rng)
-    return std * noise / per_input(l2(noise), noise)
+    return std * unit(_white(like, 1.0, rng))
 
 
 def _band_limited(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
@@ -48,12 +47,6 @@ def binary_search(
         inside = per_input(predict(model, middle).argmax(1) == classes, middle)
         positive, negative = middle.where(inside, positive), negative.where(inside, middle)
     return positive, negative
-
-
-def perpendicular(noise: Tensor, direction: Tensor) -> Tensor:
-    """Gram-Schmidt: each row of ``noise``, less its part along that row of ``direction``."""
-    unit = direction / per_input(l2(direction), direction).clamp_min(TINY)
-    return noise - per_input((noise * unit).flatten(1).sum(1), noise) * unit
 
 
 def opposite_pairs(y: Tensor, agreed: Tensor, count: int, rng: torch.Generator) -> Tensor:

@@ -1,0 +1,38 @@
+"""The attacker's own models, as sources of gradients that heed what the real model answered."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from foolmeter.attacks.ascent import FGSM, Ascent
+from foolmeter.attacks.base import Kit, Surrogate
+from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.transfer import IMAGE_TRANSFER, SIGNAL_TRANSFER, goal_on
+
+
+@dataclass(frozen=True)
+class Guide:
+    """``ascent`` says how its gradient is averaged and smoothed."""
+
+    model: Surrogate
+    ascent: Ascent = FGSM
+
+    def gradient(self, hunt: Hunt, rows: Tensor, change: Tensor, scores: Tensor) -> Tensor:
+        """Given the real model's ``scores``, aim at the classes that it finds nearest."""
+        labels, target = hunt.labels[rows], hunt.kit.target
+        goal = goal_on(self.model, labels, target)
+        if self.model.same_classes and scores.shape[1]:
+            lead = F.one_hot(
+                labels if target is None else torch.full_like(labels, target), scores.shape[1]
+            )
+            weights = scores.masked_fill(lead > 0, -torch.inf).softmax(1).nan_to_num(0.0) - lead
+            goal = replace(goal, weights=weights if target is None else -weights)
+        return self.ascent.gradient([goal], hunt.x[rows], change, hunt.constraint, hunt.rng)
+
+
+def surrogate_guides(kit: Kit) -> list[Guide]:
+    """A surrogate of other classes cannot aim at a target."""
+    ascent = IMAGE_TRANSFER if kit.audited.domain.is_image else SIGNAL_TRANSFER
+    return [Guide(one, ascent) for one in kit.surrogates if one.same_classes or kit.target is None]

@@ -1,0 +1,163 @@
+"""A random search on directions, which learns what kinds of move pay.
+
+Each input has a heading of unit length, and its perturbation is the largest along it within a
+radius. A move turns the heading by some angle. With scores, it is kept if the margin rises. With
+labels, the radius shrinks by the angle's cosine, and it is kept if the input is still fooled.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.guided import textures
+from foolmeter.attacks.guided.guides import Guide
+from foolmeter.attacks.search.attack import Memory
+from foolmeter.attacks.search.hunt import Hunt, Reply
+from foolmeter.attacks.search.square import bumps
+from foolmeter.core.distortion import perpendicular, unit
+from foolmeter.core.spatial import per_input, resize
+
+Move = Callable[[Tensor], Tensor]
+GUIDE_ANGLE, RANDOM_ANGLE = 0.4, 0.5
+SMALLEST_ANGLE, LARGEST_ANGLE = 0.01, 0.9
+WANTED_RATE = 0.25
+SHARED_RATE, ROW_RATE, OWN_RATE = 0.05, 0.1, 0.3
+GUIDE_ODDS = 40
+WINNERS = 8
+MOST_TIES = 6
+TIGHTENING = 0.92
+
+
+class Walk:
+    """Kinds of move are chosen in proportion to the square of their angle, which is their gain.
+    A guide's gradient has `GUIDE_ODDS` times the odds of a random direction.
+
+    An angle grows when a move is kept and shrinks when it is not: for that input and kind, for that
+    input, and for that kind on all inputs. The last part is remembered for later batches.
+    """
+
+    def __init__(self, hunt: Hunt, guides: list[Guide], memory: Memory) -> None:
+        self.hunt, self.guides, x = hunt, guides, hunt.x
+        self.heading, self.gradient, self.mirror = torch.zeros(3, *x.shape, device=x.device)
+        self.radius = hunt.bound.clone()
+        self.margins, self.scores = (
+            torch.full_like(hunt.bound, -torch.inf),
+            hunt.clean.scores.clone(),
+        )
+        self.moves: list[Move] = [partial(self.follow, guide) for guide in guides]
+        self.moves += (
+            [lambda rows: textures.reweighted(self.gradient[rows], hunt.rng)] if guides else []
+        )
+        self.moves.append(lambda rows: textures.reweighted(self.heading[rows], hunt.rng))
+        self.moves += [
+            partial(self._texture, level, regular)
+            for level in textures.levels(x)
+            for regular in (False, True)
+        ]
+        self.moves.append(self._borrow)
+        self._earlier = memory.get("winners", x[:0])
+        first = [GUIDE_ANGLE] * len(guides) + [RANDOM_ANGLE] * (len(self.moves) - len(guides))
+        self._first = x.new_tensor(first).log()
+        self._odds = math.log(GUIDE_ODDS) * (
+            torch.arange(len(first), device=x.device) < len(guides)
+        )
+        self._shared = memory.setdefault(f"angles of {len(first)}", torch.zeros_like(self._first))
+        self._own = x.new_zeros(len(x), len(first))
+        self._mirrored = torch.full_like(hunt.labels, -1)
+
+    def change(self, heading: Tensor, radius: Tensor) -> Tensor:
+        constraint, radius = self.hunt.constraint, per_input(radius, heading)
+        return radius * (heading.sign() if constraint.norm == "linf" else heading)
+
+    def follow(self, guide: Guide, rows: Tensor) -> Tensor:
+        change = self.change(self.heading[rows], self.radius[rows])
+        self.gradient[rows] = gradient = guide.gradient(self.hunt, rows, change, self.scores[rows])
+        return gradient
+
+    def ask(self, rows: Tensor, heading: Tensor, radius: Tensor) -> Reply:
+        return self.hunt.attempt(rows, self.change(heading, radius), radius)
+
+    def stand(self, rows: Tensor) -> Reply:
+        """Ask about the present headings."""
+        reply = self.ask(rows, self.heading[rows], self.radius[rows])
+        self.margins[rows] = reply.margin.nan_to_num(-torch.inf)
+        self.scores[rows] = reply.scores.where(~reply.scores.isnan(), self.scores[rows])
+        return reply
+
+    def by_scores(self) -> None:
+        """Go on while the scores move. When minimising, a fooled input gets a smaller ball."""
+        hunt = self.hunt
+        while len(rows := (hunt.left * (hunt.ties < MOST_TIES)).nonzero()[:, 0]):
+            if len(won := rows[(self.margins[rows] > 0) & (hunt.goal[rows] == 0)]):
+                self.radius[won] *= TIGHTENING
+                self.stand(won)
+                continue
+            kinds, _, tried = self._propose(rows)
+            reply = self.ask(rows, tried, self.radius[rows])
+            kept = reply.margin > self.margins[rows]
+            self.margins[rows[kept]], self.scores[rows[kept]] = (
+                reply.margin[kept],
+                reply.scores[kept],
+            )
+            self._learn(rows, kinds, tried, kept)
+
+    def by_labels(self) -> None:
+        """Every active input must stand where it is fooled."""
+        while len(rows := self.hunt.active()):
+            kinds, angles, tried = self._propose(rows)
+            radius = torch.maximum(self.radius[rows] * angles.cos(), self.hunt.goal[rows])
+            kept = self.ask(rows, tried, radius).fooled
+            self.radius[rows[kept]] = radius[kept]
+            self._learn(rows, kinds, tried, kept)
+
+    def winners(self) -> Tensor:
+        """Headings that have fooled other inputs: this batch's hardest, then earlier batches'."""
+        fooled_at = self.hunt.fooled_at
+        rows = fooled_at.argsort(descending=True, stable=True)[
+            : min(WINNERS, int((fooled_at > 0).sum()))
+        ]
+        return torch.cat([self.heading[rows], resize(self._earlier, self.heading.shape[2:])])[
+            :WINNERS
+        ]
+
+    def _borrow(self, rows: Tensor) -> Tensor:
+        if not len(winners := self.winners()):
+            return bumps(self.heading[rows], self.hunt.rng)
+        return winners[torch.randint(len(winners), (len(rows),), generator=self.hunt.rng)]
+
+    def _texture(self, level: int, regular: bool, rows: Tensor) -> Tensor:
+        return textures.texture(self.hunt.x, level, regular, self.hunt.rng).expand_as(
+            self.heading[: len(rows)]
+        )
+
+    def _propose(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's kind of move, its angle, and the heading that it leads to."""
+        logs = self._first + self._shared + self._own[rows]
+        logs = logs.clamp(math.log(SMALLEST_ANGLE), math.log(LARGEST_ANGLE))
+        kinds = torch.multinomial(
+            (2 * logs + self._odds).softmax(1).cpu(), 1, generator=self.hunt.rng
+        )[:, 0].to(rows)
+        again = self._mirrored[rows] >= 0
+        kinds = self._mirrored[rows].where(again, kinds)
+        directions, heading = self.mirror[rows], self.heading[rows]
+        for kind in kinds[~again].unique().tolist():
+            own = (kinds == kind) & ~again
+            directions[own] = self.moves[kind](rows[own])
+        directions = unit(perpendicular(self.hunt.constraint.restrict(directions), heading))
+        self.mirror[rows] = -directions
+        self._mirrored[rows] = kinds.masked_fill(again | (kinds < len(self.guides)), -1)
+        angles = logs.gather(1, kinds[:, None])[:, 0].exp()
+        tried = torch.addcmul(heading, per_input(angles.tan(), heading), directions)
+        return kinds, angles, unit(tried)
+
+    def _learn(self, rows: Tensor, kinds: Tensor, tried: Tensor, kept: Tensor) -> None:
+        self.heading[rows[kept]], self._mirrored[rows[kept]] = tried[kept], -1
+        surprise = kept.float() - WANTED_RATE
+        self._own[rows] += ROW_RATE * surprise[:, None]
+        self._own[rows, kinds] += OWN_RATE * surprise
+        self._own.clamp_(-4, 2)
+        self._shared.index_add_(0, kinds, SHARED_RATE * surprise / len(rows) ** 0.5)
+        self._shared -= self._shared.mean()

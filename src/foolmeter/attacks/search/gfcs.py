@@ -1,0 +1,69 @@
+"""GFCS (Lord, Mueller and Bertinetto 2022): surrogates' gradients first, their coimage second."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from foolmeter.attacks.ascent import FGSM, advance
+from foolmeter.attacks.base import Needs, Surrogate
+from foolmeter.attacks.search.attack import BallSearch, published_step, standing
+from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.transfer import goal_on
+
+
+@dataclass(frozen=True)
+class GFCS(BallSearch):
+    """Each direction is tried forwards, then backwards. A gain makes all surrogates fresh."""
+
+    needs: ClassVar[Needs] = ("scores", "surrogate")
+
+    def climb(self, hunt: Hunt, change: Tensor) -> None:
+        surrogates, step = hunt.kit.surrogates, published_step(hunt)
+        margins, scores = standing(hunt, change)
+        fresh = change.new_ones(len(change), len(surrogates), dtype=torch.bool)
+        while len(rows := hunt.active()):
+            lots = torch.rand(len(rows), len(surrogates), generator=hunt.rng).to(change)
+            chosen, spent = (lots + fresh[rows]).argmax(1), ~fresh[rows].any(1)
+            fresh[rows, chosen] = False
+            directions = torch.empty_like(change[rows])
+            for number in chosen.unique().tolist():
+                own = chosen == number
+                at = rows[own]
+                directions[own] = _direction(
+                    hunt, surrogates[number], at, change[at], scores[at], spent[own]
+                )
+            for stride in (step, -step):
+                x, radius = hunt.x[rows], hunt.radius(rows)
+                tried = advance(x, change[rows], directions, stride, hunt.constraint, radius)
+                reply = hunt.attempt(rows, tried)
+                better = reply.margin > margins[rows]
+                won = rows[better]
+                change[won], margins[won] = tried[better], reply.margin[better]
+                scores[won], fresh[won] = reply.scores[better], True
+                rows, directions = rows[~better], directions[~better]
+                if not len(rows):
+                    break
+
+
+def _direction(
+    hunt: Hunt, surrogate: Surrogate, rows: Tensor, change: Tensor, scores: Tensor, spent: Tensor
+) -> Tensor:
+    """The gradient of the model's own pair of classes; where ``spent``, of a random mix of all."""
+    x, target = hunt.x[rows], hunt.kit.target
+    lead = hunt.labels[rows] if target is None else torch.full_like(rows, target)
+    if not surrogate.same_classes:
+        with torch.no_grad():
+            scores, target = surrogate.scores(x), None
+        lead = scores.argmax(1)
+    rival = scores.scatter(1, lead[:, None], -torch.inf).argmax(1)
+    pair = F.one_hot(rival, scores.shape[1]) - F.one_hot(lead, scores.shape[1])
+    mix = 2 * torch.rand(scores.shape, generator=hunt.rng).to(x) - 1
+    # Centred weights give the same gradient on log-probabilities as on logits.
+    weights = torch.where(
+        spent[:, None], mix - mix.mean(1, keepdim=True), pair if target is None else -pair
+    )
+    goal = replace(goal_on(surrogate, lead, target), labels=lead, weights=weights)
+    return FGSM.gradient([goal], x, change, hunt.constraint, hunt.rng)

@@ -1,0 +1,54 @@
+"""RayS (Chen and Gu 2020): flip ever smaller blocks of signs, where that shortens their ray."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from foolmeter.attacks.base import Stage
+from foolmeter.attacks.search.attack import Memory, Search
+from foolmeter.attacks.search.boundary import along_ray, find_starts
+from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.core.distortion import linf
+from foolmeter.core.spatial import per_input
+
+FIRST_BISECTIONS, BISECTIONS = 10, 7
+
+
+def _to_corner(change: Tensor) -> Tensor:
+    return (2.0 * (change >= 0) - 1) * per_input(linf(change), change)
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    """The whole, its halves, its quarters, and so on down to single values; then again."""
+    while True:
+        for stage in range(math.ceil(math.log2(size)) + 1):
+            length = math.ceil(size / 2**stage)
+            yield from (slice(start, start + length) for start in range(0, size, length))
+
+
+@dataclass(frozen=True)
+class RayS(Search):
+    """Its first signs point to a real input of another class."""
+
+    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
+        if self.minimise:
+            hunt.goal.zero_()
+        find_starts(hunt, hunt.active(), _to_corner)
+        rays, restrict = _to_corner(hunt.best), hunt.constraint.restrict
+
+        def shorten(rows: Tensor, tried: Tensor, steps: int) -> None:
+            if len(rows):
+                allowed = restrict(tried)
+                share = linf(along_ray(hunt, rows, allowed, steps)) / linf(allowed)
+                rays[rows] = tried * per_input(share, tried)
+
+        shorten(rows := hunt.active(), rays[rows], FIRST_BISECTIONS)
+        for block in _blocks(hunt.x[0].numel()):
+            if not len(rows := hunt.active()):
+                return
+            tried = rays[rows]
+            tried.flatten(1)[:, block] *= -1
+            fooled = hunt.ask(rows, restrict(tried)).fooled
+            shorten(rows[fooled], tried[fooled], BISECTIONS)

@@ -1,0 +1,184 @@
+"""RGF and P-RGF (Cheng et al. 2019): ascent on gradients estimated by finite differences."""
+
+import math
+from dataclasses import dataclass
+from itertools import count
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from foolmeter.attacks.ascent import FGSM, advance
+from foolmeter.attacks.base import Needs
+from foolmeter.attacks.search.attack import BallSearch, published_step, standing
+from foolmeter.attacks.search.hunt import Hunt, Stop
+from foolmeter.attacks.search.prior_weight import full_space_weight, subspace_weight
+from foolmeter.attacks.transfer import goal_on
+from foolmeter.core.distortion import TINY, unit
+from foolmeter.core.spatial import per_input
+
+NORM_PROBES = 10
+COARSE_SIDE, SIGNAL_COARSENING = 50, 4
+ENERGY_FACTOR = 3.5
+PIXEL_PROBE, SIGNAL_PROBE = 1e-4, 0.01
+
+
+class _Differences:
+    """Slopes of the model's cross-entropy around each input's current place."""
+
+    def __init__(self, hunt: Hunt, change: Tensor) -> None:
+        self.hunt, self.size = hunt, change[0].numel()
+        self.places = hunt.constraint.settle(hunt.x, change, per_input(hunt.goal, change))
+        self.losses = self.loss(torch.arange(len(change)), standing(hunt, change)[1][:, None])[:, 0]
+        self.longest = hunt.goal * (self.size**0.5 if hunt.constraint.norm == "linf" else 1)
+        self.shortest = SIGNAL_PROBE * self.longest
+        if hunt.constraint.domain.is_image:
+            self.shortest = torch.full_like(hunt.goal, PIXEL_PROBE * self.size**0.5)
+        if hunt.kit.answers_at_random:
+            self.shortest = 10 * self.shortest
+        self.length = self.shortest.clone()
+
+    def loss(self, rows: Tensor, scores: Tensor) -> Tensor:
+        if (target := self.hunt.kit.target) is not None:
+            return scores[..., target]
+        labels = self.hunt.labels[rows].clamp_min(0)
+        return -scores.take_along_dim(labels[:, None, None], 2)[..., 0]
+
+    def along(self, rows: Tensor, directions: Tensor, length: Tensor | None = None) -> Tensor:
+        """``(rows, k)`` slopes along unit directions ``(rows or 1, k, ...)``; 0 if unanswered."""
+        length = self.length[rows] if length is None else length
+        probes = torch.addcmul(self.places[rows, None], per_input(length, directions), directions)
+        scores = self.hunt.probe(rows, self.hunt.constraint.domain.clip(probes)).scores
+        slopes = (self.loss(rows, scores) - self.losses[rows, None]) / length[:, None]
+        return slopes.nan_to_num(0.0, 0.0, 0.0)
+
+    def lengthen(self, rows: Tensor, factor: float) -> Tensor:
+        """After a flat answer. It returns the rows that can try again, and gives up the others."""
+        rows = rows[self.hunt.left[rows] > 0]
+        self.length[rows] *= factor
+        beyond = self.length[rows] > factor * self.longest[rows]
+        self.hunt.give_up(rows[beyond], Stop.FLAT_SCORES)
+        return rows[~beyond]
+
+    def restore(self, rows: Tensor) -> None:
+        """Go back to the shortest probes wherever two of them both move the loss."""
+        if len(rows := rows[self.length[rows] > self.shortest[rows]]):
+            moved = self.along(rows, self.noise(2)[None], self.shortest[rows]).all(1)
+            self.length[rows[moved]] = self.shortest[rows[moved]]
+
+    def noise(self, number: int, sides: tuple[int, ...] | None = None) -> Tensor:
+        """Unit directions, drawn at ``sides`` and enlarged by repeating values."""
+        channels, *full = self.places.shape[1:]
+        drawn = torch.randn(number, channels, *(sides or full), generator=self.hunt.rng)
+        drawn = F.interpolate(drawn.to(self.places), full) if sides else drawn.to(self.places)
+        return unit(self.hunt.constraint.restrict(drawn))
+
+
+@dataclass(frozen=True)
+class RGF(BallSearch):
+    """With ``coarse``, probes come from the data-dependent subspace: that is RGF_D."""
+
+    coarse: bool = False
+    probes: int = 50
+
+    def climb(self, hunt: Hunt, change: Tensor) -> None:
+        slopes, norms = _Differences(hunt, change), torch.zeros_like(hunt.goal)
+        for iteration in count():
+            if not len(rows := hunt.active()):
+                return
+            if iteration % 2:
+                slopes.restore(rows)
+            gradient = self._estimate(slopes, rows, iteration, norms)
+            x, radius, constraint = hunt.x[rows], hunt.radius(rows), hunt.constraint
+            change[rows] = advance(
+                x, change[rows], gradient, published_step(hunt), constraint, radius
+            )
+            slopes.places[rows] = constraint.settle(x, change[rows], radius)
+            scores = hunt.ask(rows, slopes.places[rows] - x).scores
+            slopes.losses[rows] = slopes.loss(rows, scores[:, None])[:, 0]
+
+    def _estimate(
+        self, slopes: _Differences, rows: Tensor, iteration: int, norms: Tensor
+    ) -> Tensor:
+        return self._sample(slopes, rows, torch.zeros_like(slopes.places), torch.zeros_like(norms))
+
+    def _sides(self, x: Tensor) -> tuple[int, ...] | None:
+        if not self.coarse:
+            return None
+        if x.ndim == 3:
+            return (math.ceil(x.shape[2] / SIGNAL_COARSENING),)
+        return tuple(min(side, COARSE_SIDE) for side in x.shape[2:])
+
+    def _sample(
+        self, slopes: _Differences, rows: Tensor, priors: Tensor, weights: Tensor
+    ) -> Tensor:
+        """The sum of slope times probe. Each probe is √λ of the prior, and the rest across it."""
+        total, waiting = torch.zeros_like(priors), rows
+        while len(waiting):
+            prior, weight = priors[waiting].flatten(1), weights[waiting, None]
+            found = torch.zeros_like(prior)
+            for size in slopes.hunt.portions(waiting, self.probes):
+                noise = slopes.noise(size, self._sides(priors)).flatten(1)
+                overlap = prior @ noise.T
+                across = ((1 - weight) / (1 - overlap.square()).clamp_min(1e-6)).sqrt()
+                along = weight.sqrt() - across * overlap
+                probes = (across[..., None] * noise).addcmul_(along[..., None], prior[:, None])
+                slope = slopes.along(waiting, probes.unflatten(2, priors.shape[1:]))
+                found.addmm_(slope * across, noise).addcmul_(
+                    (slope * along).sum(1, keepdim=True), prior
+                )
+            total[waiting] = found.unflatten(1, priors.shape[1:])
+            waiting = slopes.lengthen(waiting[~found.any(1)], 5)
+        return total[rows]
+
+
+@dataclass(frozen=True)
+class PriorRGF(RGF):
+    """Probes lean towards the surrogates' gradient; with ``average``, it is mixed in after."""
+
+    needs: ClassVar[Needs] = ("scores", "surrogate")
+    average: bool = False
+
+    def _estimate(
+        self, slopes: _Differences, rows: Tensor, iteration: int, norms: Tensor
+    ) -> Tensor:
+        hunt, priors, rise = slopes.hunt, torch.zeros_like(slopes.places), torch.zeros_like(norms)
+        goals = [goal_on(one, hunt.labels[rows], hunt.kit.target) for one in hunt.kit.surrogates]
+        x = hunt.x[rows]
+        gradient = FGSM.gradient(goals, x, slopes.places[rows] - x, hunt.constraint, hunt.rng)
+        priors[rows] = unit(hunt.constraint.restrict(gradient))
+        if iteration == 3 or iteration % 10 == 0:
+            parts = [
+                slopes.along(rows, slopes.noise(n)[None]) for n in hunt.portions(rows, NORM_PROBES)
+            ]
+            squares = sum(part.square().sum(1) for part in parts)
+            norms[rows] = torch.as_tensor(squares * slopes.size / NORM_PROBES).to(norms).sqrt()
+        waiting = rows[priors[rows].flatten(1).any(1)]
+        while len(waiting):
+            rise[waiting] = slopes.along(waiting, priors[waiting, None])[:, 0]
+            waiting = slopes.lengthen(waiting[rise[waiting] == 0], 2)
+        priors *= per_input(rise.sign(), priors)
+        weights = self._weights((rise.abs() / norms.clamp_min(TINY)).clamp_max(1), priors)
+        unsure = rows[weights[rows] < 1]
+        if not self.average:
+            priors[unsure] = self._sample(slopes, unsure, priors, weights)
+        elif len(unsure):
+            both = torch.stack(
+                [priors[unsure], unit(super()._estimate(slopes, unsure, iteration, norms))], 1
+            )
+            mix = slopes.along(unsure, both)
+            mix[:, 0].clamp_(min=0)
+            priors[unsure] = torch.einsum("nk,nk...->n...", mix, both)
+        return priors[rows]
+
+    def _weights(self, cosines: Tensor, like: Tensor) -> Tensor:
+        """λ*. When averaging, it is 1 where the prior alone will do, and otherwise 0."""
+        sides, full = self._sides(like), like[0].numel()
+        size = like.shape[1] * math.prod(sides) if sides else full
+        energy = min(1.0, ENERGY_FACTOR * size / full)
+        if self.average:
+            return (cosines.square() >= 2 * energy * self.probes / (size + self.probes - 1)).float()
+        if sides:
+            return subspace_weight(cosines, size, self.probes, energy)
+        return full_space_weight(cosines, size, self.probes)

@@ -1,0 +1,118 @@
+"""Square Attack (Andriushchenko et al. 2020): redraw one window at a time, and keep what helps.
+
+On signals a window is a stretch of time, in which each electrode gets its own sign.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.search.attack import BallSearch
+from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.core import spatial
+from foolmeter.core.distortion import TINY, l2, unit
+from foolmeter.core.keys import pick, signs
+
+FIRST_SHARE = {"linf": 0.05, "l2": 0.1}
+HALVED_AFTER = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
+PUBLISHED_BUDGET = 10_000
+Window = tuple[list[int], list[int]]
+
+
+@dataclass(frozen=True)
+class Square(BallSearch):
+    """A smaller budget is the start of the published schedule; a larger one stretches it."""
+
+    def climb(self, hunt: Hunt, change: Tensor) -> None:
+        norm, rng, rows = hunt.constraint.norm, hunt.rng, hunt.active()
+        first, redraw = (_stripes, _redraw_signs) if norm == "linf" else (bumps, _move_mass)
+        start = change[rows] if change.any() else first(change[rows], rng)
+        change[rows] = hunt.constraint.unit(start) * hunt.radius(rows)
+        margins = torch.full_like(hunt.bound, -torch.inf)
+        margins[rows] = hunt.attempt(rows, change[rows]).margin.nan_to_num(-torch.inf)
+        for number in count():
+            if not len(rows := hunt.active()):
+                return
+            place = number * min(1, PUBLISHED_BUDGET / hunt.budget)
+            share = FIRST_SHARE[norm] / 2 ** bisect_left(HALVED_AFTER, place)
+            tried = change[rows]
+            redraw(tried, hunt.radius(rows), share, rng)
+            margin = hunt.attempt(rows, tried).margin
+            better = margin > margins[rows]
+            change[rows[better]], margins[rows[better]] = tried[better], margin[better]
+
+
+def _window(like: Tensor, share: float, least: int, rng: torch.Generator) -> Window:
+    """The starts and sides of a random window that holds that share of the input."""
+    sides = like.shape[2:]
+    side = max(least, round((share * sides.numel()) ** (1 / len(sides))))
+    fitted = [min(side, have) for have in sides]
+    return [pick(have - want + 1, rng) for have, want in zip(sides, fitted, strict=True)], fitted
+
+
+def _channel_signs(like: Tensor, rng: torch.Generator) -> Tensor:
+    return signs([*like.shape[:2], *[1] * (like.ndim - 2)], rng).to(like)
+
+
+def _stripes(like: Tensor, rng: torch.Generator) -> Tensor:
+    shape = [*like.shape[:2], *[1] * (like.ndim - 3), like.shape[-1]]
+    return signs(shape, rng).to(like).expand_as(like)
+
+
+def _redraw_signs(change: Tensor, radius: Tensor, share: float, rng: torch.Generator) -> None:
+    part = spatial.window(change, *_window(change, share, 1, rng))
+    new = radius * _channel_signs(change, rng)
+    repeated = spatial.per_input((part == new).flatten(1).all(1), change)
+    part.copy_(new.where(~repeated, -new))
+
+
+@lru_cache(maxsize=64)
+def _two_peaks(sides: tuple[int, ...], axis: int) -> Tensor:
+    """A window of unit norm: a peak in its first half along ``axis``, and a trough in the other."""
+
+    def peak(length: int) -> Tensor:
+        lengths = [length if number == axis else side for number, side in enumerate(sides)]
+        offsets = [(torch.arange(side) - side // 2).abs() for side in lengths]
+        rings = torch.stack(torch.meshgrid(*offsets, indexing="ij")).amax(0)
+        heights = (1 / torch.arange(1, max(lengths) // 2 + 3).square()).flip(0).cumsum(0).flip(0)
+        return heights[rings] / heights[rings].norm().clamp_min(TINY)
+
+    half = sides[axis] // 2
+    return unit(torch.cat([peak(half), -peak(sides[axis] - half)], axis)[None, None])
+
+
+def _peaks(part: Tensor, rng: torch.Generator) -> Tensor:
+    shape = _two_peaks(tuple(part.shape[2:]), pick(part.ndim - 2, rng))
+    return shape.to(part) * _channel_signs(part, rng)
+
+
+def bumps(like: Tensor, rng: torch.Generator) -> Tensor:
+    """A grid of peaks, five to a side."""
+    change = torch.zeros_like(like)
+    tiles = [change]
+    for axis in spatial.trailing(like):
+        tiles = [
+            part for tile in tiles for part in tile.tensor_split(min(5, like.shape[axis]), axis)
+        ]
+    for tile in tiles:
+        tile.copy_(_peaks(tile, rng))
+    return change
+
+
+def _move_mass(change: Tensor, radius: Tensor, share: float, rng: torch.Generator) -> None:
+    """Empty one window, and spend what both held on a new peak in another."""
+    filled, emptied = (spatial.window(change, *_window(change, share, 3, rng)) for _ in range(2))
+
+    def norms(part: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(part, dim=spatial.trailing(part), keepdim=True)
+
+    new = _peaks(filled, rng) + filled / norms(filled).clamp_min(TINY)
+    freed = norms(emptied).square()
+    emptied.zero_()
+    freed += norms(filled).square()
+    filled.copy_(new * freed.sqrt() / norms(new).clamp_min(TINY))
+    change *= radius / spatial.per_input(l2(change), change).clamp_min(TINY)

@@ -1,0 +1,88 @@
+"""``.npz`` and ``.npy`` files. Their headers are checked before anything is read or unpickled."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from foolmeter.core.errors import InputError
+from foolmeter.core.files import atomic
+from foolmeter.core.samples import Arrays, Samples
+from foolmeter.data.arrays import check_size, known_fields, typed_labels
+from foolmeter.data.shaping import label_fields
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except InputError:
+        raise
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a readable {path.suffix} file: {error}") from error
+
+
+def read_npz(path: Path) -> Arrays:
+    with _opened(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        keys = known_fields(path.name, arrays)
+        assert arrays.zip is not None
+        for key in keys.values():
+            with arrays.zip.open(f"{key}.npy") as member:
+                _check_header(path, member, key)
+        return {field: arrays[key] for field, key in keys.items()}
+
+
+def read_npy(path: Path) -> np.ndarray:
+    with _opened(path) as file:
+        _check_header(path, file, "The array")
+        return np.load(path, allow_pickle=False)
+
+
+def _check_header(path: Path, file: IO[bytes], key: str) -> None:
+    first = np.lib.format.read_magic(file) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{key} in {path} holds Python objects, which only unpickling could read. Save it as "
+            "a plain array, such as np.array(values, dtype=str)."
+        )
+    check_size(f"{key} in {path}", math.prod(shape) * dtype.itemsize)
+
+
+def as_arrays(data: Samples) -> Arrays:
+    """The contents of our ``.npz``."""
+    if len(sizes := set(data.shapes)) > 1:
+        raise InputError(
+            f"The images in {data.name} have {len(sizes)} sizes, and one array holds one."
+        )
+    domain = data.domain
+    about: dict[str, object] = {
+        "subject": _as_typed(data.subjects),
+        "sfreq": domain.sfreq,
+        "unit": domain.unit,
+    }
+    about |= {"ch_names": domain.ch_names or None, "simulated": data.simulated or None}
+    x = np.stack([data.source.read(row) for row in data.rows])
+    return (
+        {"X": x}
+        | label_fields(data)
+        | {k: np.asarray(v) for k, v in about.items() if v is not None}
+    )
+
+
+def _as_typed(subjects: np.ndarray | None) -> np.ndarray | None:
+    """Numbers stay numbers, unless that would change their spelling."""
+    typed = None if subjects is None else typed_labels(subjects.tolist())
+    return typed if typed is not None and (typed.astype(str) == subjects).all() else subjects
+
+
+def write_npz(path: Path, arrays: Arrays) -> None:
+    with atomic(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)

@@ -1,0 +1,50 @@
+"""``moabb:NAME`` and ``moabb:NAME@1,2``: a public data set, or some of its subjects."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+from foolmeter.core.errors import InputError, import_extra, listed
+from foolmeter.core.samples import Samples
+from foolmeter.data.preparation import Preparation, names
+from foolmeter.data.recordings import Recording, from_recordings
+
+
+def read_moabb(spec: str, how: Preparation) -> Samples:
+    """MOABB downloads it. Its own events and window are the defaults."""
+    catalogue = import_extra("moabb.datasets.utils", "moabb").dataset_list
+    name, _, listing = spec.removeprefix("moabb:").partition("@")
+    kinds = {kind.__name__.casefold(): kind for kind in catalogue}
+    if name.casefold() not in kinds:
+        near = [kinds[one].__name__ for one in get_close_matches(name.casefold(), kinds, 5, 0.3)]
+        raise InputError(f"MOABB has no data set {name!r}. You may mean: {listed(near) or 'none'}.")
+    dataset = kinds[name.casefold()]()
+    known = {str(subject): subject for subject in dataset.subject_list}
+    if unknown := [subject for subject in names(listing) if subject not in known]:
+        raise InputError(
+            f"{name} has no subject {listed(unknown)}. It has: {listed(known, most=30)}."
+        )
+    events = how.events or tuple((event, event) for event in dataset.event_id)
+    how = replace(how, events=events, window=how.window or tuple(dataset.interval))
+    recordings = _recordings(dataset, [known[subject] for subject in names(listing) or known])
+    return replace(from_recordings(spec, recordings, how), simulated="fake" in name.casefold())
+
+
+def _recordings(dataset: Any, subjects: list[Any]) -> Iterator[Recording]:
+    for subject in subjects:
+        try:
+            sessions = dataset.get_data([subject])[subject]
+        except Exception as error:  # each set has its own downloader
+            raise InputError(
+                f"MOABB could not fetch subject {subject} of {dataset.code}: {error}"
+            ) from error
+        for session, runs in sessions.items():
+            for run, raw in runs.items():
+                # MOABB moves each annotation from the cue to the start of its own window.
+                raw.annotations.onset[
+                    [one in dataset.event_id for one in raw.annotations.description]
+                ] -= dataset.interval[0]
+                yield Recording(
+                    f"subject {subject}, session {session}, run {run}", raw, str(subject)
+                )

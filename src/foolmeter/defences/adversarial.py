@@ -1,0 +1,59 @@
+"""Adversarial training: PGD (Madry et al. 2018) and TRADES (Zhang et al. 2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.attacks.ascent import Ascent, Goal
+from foolmeter.attacks.base import Scorer
+from foolmeter.core.oracle import FAILED
+from foolmeter.core.training import Effort
+from foolmeter.defences.lessons import Course
+from foolmeter.models.fitting import class_weights, cross_entropy
+from foolmeter.models.layers import Network
+from foolmeter.targets.model import Networked
+
+INNER = Ascent(steps=2, step=0.75)
+STEADINESS = 3.0
+RATES = {"epochs": 3e-3, "images": 3e-4}
+BATCH, BATCH_VALUES = 64, 2**21
+WARM_UP = 0.1
+
+
+def train_adversarially(
+    front: nn.Module, network: Networked, read: Scorer, method: str, course: Course
+) -> Effort:
+    """Go on training ``network`` in place, on examples made afresh against it at every step.
+
+    ``read`` turns its output into log-probabilities. Classes count alike, as in balanced accuracy.
+    """
+    data = course.data
+    assert data.y is not None
+    labels = torch.from_numpy(data.y).to(course.device)
+    weights = class_weights(labels)
+    batch = max(2, min(BATCH, BATCH_VALUES // torch.Size(data.shape).numel()))
+    limited = [layer for layer in network.modules() if isinstance(layer, Network)]
+
+    def scores(x: Tensor) -> Tensor:
+        return read(network(front(x))).float()
+
+    def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
+        rows, x = course.draw(batch, rng)
+        y, bound = labels[rows], course.constraint.scaled(min(1, 0.2 + share / WARM_UP))
+        away_from = torch.full_like(y, FAILED) if method == "trades" else y
+        change = INNER([Goal(scores, away_from)], x, bound, rng)
+        with network.learning():
+            if method == "pgd":
+                return cross_entropy(scores(x + change), y, weights[rows])
+            # Both passes must drop the same units, or the divergence would measure the dropout.
+            with torch.random.fork_rng([x.device] if x.is_cuda else []):
+                clean = scores(x)
+            attacked = scores(x + change)
+        divergence = F.kl_div(attacked, clean, reduction="batchmean", log_target=True)
+        return cross_entropy(clean, y, weights[rows]) + STEADINESS * divergence
+
+    def after_step(step: int) -> None:
+        for layer in limited:
+            layer.constrain()
+
+    return course.train(network.module, loss, RATES[data.domain.noun], after_step)

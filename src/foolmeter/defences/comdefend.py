@@ -1,0 +1,71 @@
+"""ComDefend (Jia et al. 2019): squeeze an image into 12 bits a pixel, and rebuild it from those."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.core import spatial
+
+BITS, TILE = 12, 32
+TRAINING_NOISE = 20.0
+PUBLISHED = (16, 32, 64, 128, 256, 128, 64, 32)
+SMALL, SMALL_GAIN = (16, 32, 32), 100.0
+TILES_PER_PASS = 256
+
+
+def _chain(*widths: int) -> nn.Sequential:
+    pairs = [
+        (nn.Conv2d(given, made, 3, padding=1), nn.ELU(inplace=True))
+        for given, made in pairwise(widths)
+    ]
+    return nn.Sequential(*[layer for pair in pairs for layer in pair][:-1])
+
+
+def _dither() -> Tensor:
+    """A tile of thresholds, spread as the training noise is, in Bayer's order for each bit."""
+    pair = torch.tensor([[0, 2], [3, 1]])
+    ranks = 4 * pair.repeat(2, 2) + pair.repeat_interleave(2, 0).repeat_interleave(2, 1)
+    places = torch.stack(
+        [ranks.roll((bit, bit // 4), (0, 1)) + (bit + 0.5) / BITS for bit in range(BITS)]
+    )
+    return TRAINING_NOISE * torch.special.ndtri(places / 16).repeat(1, TILE // 4, TILE // 4)
+
+
+class ComDefend(nn.Module):
+    """In training, noise pushes the code towards 0 or 1. In use it is rounded, with no noise.
+
+    A short training never lets the code outgrow the noise, and flat areas then come out in a few
+    colours. So the small size always rounds, against a fixed dither in the place of the noise.
+    The gradient through the rounding is that of the noisy code's mean, which is BPDA.
+    """
+
+    dither: Tensor
+
+    def __init__(self, channels: int, small: bool) -> None:
+        super().__init__()
+        widths, self.small = SMALL if small else PUBLISHED, small
+        self.compress = _chain(channels, *widths, BITS)
+        self.rebuild = _chain(BITS, *reversed(widths), channels)
+        self.register_buffer("dither", _dither() * small, persistent=False)
+
+    def code(self, tiles: Tensor) -> Tensor:
+        values = self.compress((tiles - 0.5).contiguous(memory_format=torch.channels_last))
+        if self.small:
+            values = SMALL_GAIN * values
+        elif self.training:
+            return (values - TRAINING_NOISE * torch.randn_like(values)).sigmoid()
+        mean = (1.7 * values / TRAINING_NOISE).sigmoid()
+        return (values > self.dither).to(values) + (mean - mean.detach())
+
+    def decode(self, code: Tensor) -> Tensor:
+        return self.rebuild(code - 0.5 * self.small).sigmoid()
+
+    def forward(self, x: Tensor) -> Tensor:
+        padded = spatial.extend_to_multiple(x, TILE)
+        grid = padded.unflatten(3, (-1, TILE)).unflatten(2, (-1, TILE)).permute(0, 2, 4, 1, 3, 5)
+        tiles = grid.flatten(0, 2)
+        parts = [tiles] if torch.onnx.is_in_onnx_export() else tiles.split(TILES_PER_PASS)
+        rebuilt = torch.cat([self.decode(self.code(part)) for part in parts])
+        whole = rebuilt.reshape(grid.shape).permute(0, 3, 1, 4, 2, 5).reshape(padded.shape)
+        return spatial.fit_to(whole, x.shape[2:])

@@ -1,0 +1,58 @@
+"""The guided denoiser's network (Liao et al. 2018): a U-Net whose output is added to its input."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.core import spatial
+from foolmeter.models.paper_generators import Standardised
+
+# The channels and the number of units of each stage, from the finest to the coarsest.
+PUBLISHED = (64, 2), (128, 3), (256, 3), (256, 3), (256, 3)
+SMALL = (32, 2), (48, 2), (64, 2)
+
+
+def _stage(axes: int, given: int, width: int, units: int, stride: int = 1) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for unit in range(units):
+        conv = spatial.CONV[axes](
+            width if unit else given, width, 3, 1 if unit else stride, 1, bias=False
+        )
+        layers += [conv, spatial.BATCH_NORM[axes](width), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+class DUNET(Standardised):
+    """The small size folds each 2×2 block of pixels into the channels, to work at half size."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float], axes: int, small: bool) -> None:
+        super().__init__(mean, std, axes)
+        self.fold = 2 if small and axes == 2 else 1
+        stages, channels = SMALL if small else PUBLISHED, len(mean) * self.fold**axes
+        widths = [channels, *(width for width, _ in stages)]
+        self.down = nn.ModuleList(
+            _stage(axes, given, width, units, 2 if number else 1)
+            for number, (given, (width, units)) in enumerate(zip(widths, stages, strict=False))
+        )
+        self.up = nn.ModuleList(
+            _stage(axes, width + below, width, units)
+            for (width, units), below in zip(stages[-2::-1], widths[:1:-1], strict=True)
+        )
+        self.last = spatial.CONV[axes](widths[1], channels, 1, bias=False)
+        nn.init.zeros_(self.last.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        sides = x.shape[2:]
+        hidden = spatial.to_depth(
+            spatial.extend_to_multiple(self.standardise(x), self.fold), self.fold
+        )
+        skips = []
+        for stage in self.down:
+            skips.append(hidden := stage(hidden))
+        mode = "bilinear" if x.ndim == 4 else "linear"
+        for stage, skip in zip(self.up, skips[-2::-1], strict=True):
+            hidden = stage(torch.cat([F.interpolate(hidden, skip.shape[2:], mode=mode), skip], 1))
+        change = spatial.fit_to(spatial.from_depth(self.last(hidden), self.fold), sides)
+        return x + change * self.std

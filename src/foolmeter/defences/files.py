@@ -1,0 +1,55 @@
+"""The file that ``foolmeter harden`` writes: a defence, and the model behind it where it can."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from foolmeter.core.files import load_tensors, prefixed, save_tensors, tupled, under
+from foolmeter.core.keys import seeded, stream
+from foolmeter.defences.catalogue import Defence
+
+KIND = "hardened model"
+
+
+@dataclass
+class Hardened:
+    """``base`` has the model's ``name``, and its ``card`` or ``timm`` name if that rebuilds it.
+
+    ``weights`` are the model's, if it is a torch module. ``parts`` are as in a model file.
+    """
+
+    defence: Defence
+    front: nn.Module
+    base: dict[str, Any] = field(default_factory=dict)
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    parts: dict[str, np.ndarray] = field(default_factory=dict)
+    history: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        parts = {name: torch.from_numpy(digests) for name, digests in self.parts.items()}
+        tensors = prefixed("front.", self.front.state_dict()) | prefixed("parts.", parts)
+        tensors |= prefixed("weights.", self.weights)
+        details = {"defence": asdict(self.defence), "base": self.base, "history": self.history}
+        save_tensors(path, KIND, tensors, details)
+
+
+def read_hardened(path: Path) -> Hardened:
+    tensors, details = load_tensors(path, KIND)
+    defence = Defence(**tupled(details["defence"]))
+    with seeded(stream()):
+        front = defence.build()
+    front.load_state_dict(under("front.", tensors))
+    parts = {name: digests.numpy() for name, digests in under("parts.", tensors).items()}
+    weights = under("weights.", tensors)
+    return Hardened(
+        defence,
+        front.eval().requires_grad_(False),
+        details["base"],
+        weights,
+        parts,
+        details["history"],
+    )

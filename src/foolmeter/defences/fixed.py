@@ -1,0 +1,77 @@
+"""Defences with nothing to learn. Each maps a batch to one of the same shape, and passes gradients.
+
+Random ones draw from torch's own stream, as dropout does, so seeding that repeats them.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.core import spatial
+from foolmeter.core.jpeg import jpeg
+
+SMALLEST_GROWTH, CANVAS_GROWTH = 1.037, 1.107
+FILTER_ORDER = 4
+
+
+class JPEG(nn.Module):
+    """Its gradient is that of the identity, which is BPDA."""
+
+    def __init__(self, quality: int) -> None:
+        super().__init__()
+        self.quality = quality
+
+    def forward(self, x: Tensor) -> Tensor:
+        return jpeg(x, self.quality)
+
+
+class Randomization(nn.Module):
+    """Xie et al. (2018): enlarge each image at random, and lay it anywhere on a grey canvas.
+
+    The canvas is then brought to the image's own size, so that any model can take it.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        sides = x.shape[2:]
+        canvases = []
+        for image, (growth, *places) in zip(
+            x.split(1), torch.rand(len(x), 3).tolist(), strict=True
+        ):
+            factor = SMALLEST_GROWTH + growth * (CANVAS_GROWTH - SMALLEST_GROWTH)
+            grown = [int(side * factor) for side in sides]
+            padding = []
+            for side, have, place in zip(sides[::-1], grown[::-1], places, strict=True):
+                room = round(side * CANVAS_GROWTH) - have
+                padding += [before := int(place * (room + 1)), room - before]
+            canvases.append(F.pad(F.interpolate(image, grown), padding, value=0.5))
+        return spatial.resize(torch.cat(canvases), sides)
+
+
+class BandPass(nn.Module):
+    """SciPy's zero-phase Butterworth filter, as the matrix that it is for epochs of one length."""
+
+    matrix: Tensor
+
+    def __init__(self, low: float, high: float, sfreq: float, length: int) -> None:
+        from scipy.signal import butter, sosfiltfilt
+
+        super().__init__()
+        edges, kind = ([low, high], "bandpass") if low else (high, "lowpass")
+        sections = butter(FILTER_ORDER, edges, kind, fs=sfreq, output="sos")
+        responses = sosfiltfilt(sections, np.eye(length), padlen=length - 1)
+        self.register_buffer("matrix", torch.tensor(responses.copy()).float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix.to(x.dtype)
+
+
+class RandomShift(nn.Module):
+    """Rolls each epoch by up to ``most`` samples either way."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self.most = most
+
+    def forward(self, x: Tensor) -> Tensor:
+        return spatial.delay(x, torch.randint(-self.most, self.most + 1, (len(x),)))

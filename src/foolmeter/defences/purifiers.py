@@ -1,0 +1,142 @@
+"""Train the two networks that clean an input: ComDefend and the guided denoiser."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from foolmeter.attacks.ascent import FGSM, Ascent, Goal
+from foolmeter.attacks.base import Scorer, Surrogate
+from foolmeter.attacks.transforms import random_crop
+from foolmeter.core import spatial
+from foolmeter.core.distortion import TINY, dot
+from foolmeter.core.features import features, find_blocks
+from foolmeter.core.keys import gaussian_like, pick, stream
+from foolmeter.core.oracle import FAILED
+from foolmeter.core.training import Effort
+from foolmeter.defences.comdefend import TILE, ComDefend
+from foolmeter.defences.lessons import Course
+
+RATE = 3e-3
+CODE_PENALTY, INPUT_NOISE = 1e-4, 2.0
+IMAGES_PER_STEP, TILES_PER_IMAGE = 4, 2
+CROP, CROPS_PER_GROUP, SMALL_INPUTS_PER_GROUP = 128, 4, 32
+ATTACK_STEPS = (1, 1, 2, 1, 1, 1, 1, 4)
+STEPS_PER_GROUP, GROUPS_KEPT = 8, 256
+WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
+
+
+def train_comdefend(network: ComDefend, course: Course) -> Effort:
+    """On tiles of clean images. The small size also learns to ignore white noise of twice eps."""
+    example = course.data.read([0])
+    noise = network.small * INPUT_NOISE * float(course.constraint.draw(example, stream()).std())
+
+    def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
+        images = spatial.extend_to_multiple(course.draw(IMAGES_PER_STEP, rng)[1], TILE)
+        tiles = torch.cat([random_crop(images, TILE, rng) for _ in range(TILES_PER_IMAGE)])
+        code = network.code(tiles + noise * gaussian_like(tiles, rng))
+        return F.mse_loss(network.decode(code), tiles) + CODE_PENALTY * code.square().mean()
+
+    return course.train(network, loss, RATE)
+
+
+def train_denoiser(
+    network: nn.Module, guide: Surrogate, by: str, small: bool, course: Course
+) -> Effort:
+    """Make attacked inputs look like their originals, ``by`` ``feature``, ``logit`` or ``pixel``.
+
+    The small size adds the error's first-order effect on the model's loss. That needs no pass
+    through the model, so for most of the training it stands in for the guided loss.
+    """
+    view = _View.of(guide, by, course.data.read([0], course.data.shape[1:]).to(course.device))
+
+    @lru_cache(GROUPS_KEPT)
+    def group(number: int) -> _Examples:
+        return _examples(course, view, number)
+
+    def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
+        made = 2 + step // STEPS_PER_GROUP
+        x, change, slope = group(made - 1 - pick(min(made, GROUPS_KEPT), rng))
+        sizes = spatial.per_input(2 * torch.rand(len(x), generator=rng), x).to(x)
+        cleaned = network(course.data.domain.clip(x + sizes * change))
+        terms = []
+        if small:
+            terms.append((cleaned - x).square().mean().sqrt() / change.std().clamp_min(TINY))
+            terms += [] if by == "pixel" else [SLOPE_WEIGHT * dot(slope, cleaned - x).abs().mean()]
+        if not small or share >= WARM_UP:
+            with torch.no_grad():
+                wanted = view.compared(x)
+            terms.append(F.l1_loss(view.compared(cleaned), wanted) / wanted.std().clamp_min(TINY))
+        return torch.stack(terms).sum()
+
+    return course.train(network, loss, RATE)
+
+
+@dataclass(frozen=True)
+class _View:
+    """The model's scores, and what the loss compares. With ``crops``, both take crops of images."""
+
+    scores: Scorer
+    compared: Scorer
+    crops: bool
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, guide: Surrogate, by: str, x: Tensor) -> "_View":
+        model, zoom = guide.network, None
+        if guide.unresized is not None and min(x.shape[2:]) > CROP:
+            body, sides = guide.unresized
+            wanted = [
+                round(CROP * own / have) for own, have in zip(sides, x.shape[2:], strict=True)
+            ]
+            with suppress(RuntimeError, AssertionError, ValueError):  # it insists on one size
+                body(spatial.resize(x, wanted))
+                model, zoom = body, wanted
+
+        def sized(batch: Tensor) -> Tensor:
+            return spatial.resize(batch, zoom) if zoom else batch
+
+        def logits(batch: Tensor) -> Tensor:
+            values = guide.read(model(sized(batch)))
+            return values - values.mean(1, keepdim=True)
+
+        last = find_blocks(model, sized(x))[-1:] if by == "feature" else []
+
+        def compared(batch: Tensor) -> Tensor:
+            if last:
+                return features(model, last, sized(batch))[0]
+            return batch if by == "pixel" else logits(batch)
+
+        return cls(logits, compared, zoom is not None)
+
+
+class _Examples(NamedTuple):
+    """``slope`` is the gradient of the model's loss, scaled so that FGSM at eps raises it by 1."""
+
+    x: Tensor
+    change: Tensor
+    slope: Tensor
+
+
+def _examples(course: Course, view: _View, number: int) -> _Examples:
+    """A few inputs, attacked in 1 to 4 steps at eps. One in eight gets noise instead."""
+    rng, bound = stream(course.seed, "examples", number), course.constraint
+    large = course.data.domain.is_image and min(course.data.shape[1:]) > CROP / 2
+    x = course.draw(CROPS_PER_GROUP if large else SMALL_INPUTS_PER_GROUP, rng)[1]
+    x = x.flip(3) if x.ndim == 4 and pick(2, rng) else x
+    if view.crops:
+        if bound.norm == "l2":
+            bound = replace(bound, quoted_for=bound.quoted_for or x[0].numel())
+        x = torch.cat([random_crop(one, CROP, rng) for one in x.split(1)])
+    goal = Goal(view.scores, torch.full((len(x),), FAILED, device=x.device))
+    slope = FGSM.gradient([goal], x, torch.zeros_like(x), bound, rng)
+    change = bound.saturate(x, slope)
+    slope = slope / spatial.per_input(dot(slope, change), x).clamp_min(TINY)
+    if (steps := ATTACK_STEPS[number % len(ATTACK_STEPS)]) > 1:
+        change = Ascent(steps, 1 / steps**0.5)([goal], x, bound, rng)
+    noisy = spatial.per_input(torch.rand(len(x), generator=rng) < 1 / 8, x).to(x.device)
+    return _Examples(x, torch.where(noisy, bound.draw(x, rng), change), slope)

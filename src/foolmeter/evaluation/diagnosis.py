@@ -1,0 +1,84 @@
+"""Signs that a model is being given its inputs or its labels otherwise than it expects."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import binomtest
+from torch import Tensor
+
+from foolmeter.core.journal import Journal
+from foolmeter.core.oracle import FAILED, Meter
+from foolmeter.core.samples import Rows, Samples
+from foolmeter.evaluation.metrics import Scorecard
+from foolmeter.targets.reading import Reading
+from foolmeter.targets.scaling import scaled
+
+SCALES = {"epochs": ("1e6", "1e-6"), "images": ("imagenet", "symmetric", "255")}
+SURENESS, LEAST_GAIN = 0.005, 0.1
+MOST_CLASSES = 50
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some clean inputs, their true labels, and the model's answers."""
+
+    x: Tensor
+    y: Rows
+    answers: Rows
+
+
+def at_chance(answers: Rows, y: Rows, subjects: np.ndarray | None = None) -> bool:
+    bounds = Scorecard(answers, y, subjects).clean()["balanced_accuracy_interval"]
+    return bounds is not None and len(np.unique(y)) > 1 and bounds[0] <= 1 / len(np.unique(y))
+
+
+def _surely_better(other: Rows, answers: Rows, y: Rows) -> bool:
+    """By a sign test, and by a clear gain in balanced accuracy."""
+    won, lost = ((a == y) & (b != y) for a, b in ((other, answers), (answers, other)))
+    gain = np.mean([won[y == label].mean() - lost[y == label].mean() for label in np.unique(y)])
+    trials = int(won.sum() + lost.sum())
+    return bool(
+        gain > LEAST_GAIN
+        and binomtest(int(won.sum()), trials, alternative="greater").pvalue < SURENESS
+    )
+
+
+def better_scale(
+    reading: Reading, data: Samples, sample: Sample, journal: Journal, batch_size: int
+) -> str | None:
+    """Try the usual other scalings of the input, and name any that the model clearly prefers."""
+    found = {}
+    for scale in SCALES[data.domain.noun]:
+        if scale != "imagenet" or data.domain.channels == 3:
+            other = replace(reading, model=scaled(reading.model, scale))
+            found[scale] = (
+                Meter(other, journal, batch_size).ask(sample.x, "checks").labels.cpu().numpy()
+            )
+    scale = max(found, key=lambda one: (found[one] == sample.y).mean())
+    if not _surely_better(found[scale], sample.answers, sample.y):
+        return None
+    now, then = ((answers == sample.y).mean() for answers in (sample.answers, found[scale]))
+    return (
+        f"With --input-scale {scale}, it gets {then:.0%} of {len(sample.y)} inputs right instead "
+        f"of {now:.0%}."
+    )
+
+
+def better_order(answers: Rows, data: Samples) -> str | None:
+    """Whether its answers would be far more often right if they stood for other labels."""
+    assert data.classes is not None and data.y is not None
+    if (count := len(data.classes)) > MOST_CLASSES:
+        return None
+    answered = answers != FAILED
+    answers, y = answers[answered], data.y[answered]
+    table = np.zeros((count, count))
+    np.add.at(table, (answers, y), 1 / np.bincount(y)[y])
+    order = linear_sum_assignment(table, maximize=True)[1]
+    if at_chance(order[answers], y) or not _surely_better(order[answers], answers, y):
+        return None
+    names = ",".join(data.classes.names[number] for number in order)
+    return (
+        f"Its answers would be right {(order[answers] == y).mean():.0%} of the time with "
+        f"--classes {names}."
+    )

@@ -1,0 +1,89 @@
+"""A model with the audited inputs in batches, and its clean predictions: what all runs share."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter import __version__
+from foolmeter.core import progress
+from foolmeter.core.errors import ModelError
+from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of, seeded, stream
+from foolmeter.core.oracle import FAILED, Meter
+from foolmeter.core.samples import Arrays, Rows
+from foolmeter.evaluation.judge import VOTES_IF_RANDOM, Judge
+from foolmeter.jobs.case import Case
+from foolmeter.jobs.store import Finished, Store
+
+
+class Bench:
+    """Seeds follow from ``--seed`` and a task's place in the plan, never from the model or unit."""
+
+    def __init__(self, case: Case, store: Store) -> None:
+        self.case, self.store, self.options = case, store, case.brief.options
+        self.votes = VOTES_IF_RANDOM if case.kit.answers_at_random else 1
+        self.batch_size = case.examined.batch_size or self.options.batch_size
+        self.batches = list(case.audited.batches())
+        draws = [self.votes, self.options.seed] if self.votes > 1 else None
+        self.key = key_of(__version__, case.examined.key, case.audited.key, draws)
+
+    def meter(self, journal: Journal) -> Meter:
+        return Meter(self.case.examined.reading, journal, self.batch_size)
+
+    def judge(self, journal: Journal) -> Judge:
+        return Judge(self.meter(journal), self.votes)
+
+    def read(self, number: int) -> Tensor:
+        return self.case.audited.read(self.batches[number]).to(self.case.kit.device)
+
+    def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
+        """A stored task, in which a random defence's or module's draws are seeded too."""
+        with seeded(stream(self.options.seed, name)):
+            return self.store.task(name, work)
+
+    def clean_labels(self, number: int) -> Tensor:
+        return torch.from_numpy(self.before[self.batches[number]]).to(self.case.kit.device)
+
+    def with_inputs(self, number: int, rows: Arrays) -> Arrays:
+        """A batch's outcomes, with each input's row in the data and its true label."""
+        audited, positions = self.case.audited, self.batches[number]
+        rows = rows | {"index": audited.rows[positions]}
+        if audited.y is not None:
+            y = audited.y[positions]
+            rows |= {"y": y, "wrong_already": (rows["before"] != y) & (rows["before"] != FAILED)}
+        return rows
+
+    @property
+    def before(self) -> Rows:
+        """The model's prediction for each clean input."""
+        return self._clean["before"]
+
+    @property
+    def seconds_per_input(self) -> float:
+        return float(self._clean["pace"])
+
+    @cached_property
+    def _clean(self) -> Arrays:
+        def work(journal: Journal) -> Arrays:
+            judge = self.judge(journal)
+            labels = self.collect(
+                "Clean inputs", lambda n: judge.predict(self.read(n)).cpu().numpy()
+            )
+            if (labels == FAILED).all():
+                reason = self.case.examined.reading.last_error
+                raise ModelError(f"The model failed on every clean input. {reason}")
+            return {"before": labels, "pace": np.array(np.median(judge.meter.paces))}
+
+        return self.task(f"tasks/clean-{self.key}", work).read()
+
+    def collect(self, title: str, labels_of: Callable[[int], np.ndarray]) -> Rows:
+        """One label for each audited input, from a function of the batch's number."""
+        labels = np.empty(len(self.case.audited), dtype=np.int64)
+        with progress.bar(title) as show:
+            for number, positions in enumerate(self.batches):
+                labels[positions] = labels_of(number)
+                show((number + 1) / len(self.batches))
+        return labels

@@ -1,0 +1,131 @@
+"""``foolmeter check``: whether a model and data fit together, and what an audit would cost."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core import progress
+from foolmeter.core.errors import listed, shape_text
+from foolmeter.core.keys import stream
+from foolmeter.core.oracle import FAILED
+from foolmeter.data.splits import spread_over_classes
+from foolmeter.evaluation.diagnosis import at_chance
+from foolmeter.jobs.bench import Bench
+from foolmeter.jobs.case import Case, open_case, read_brief
+from foolmeter.jobs.forecast import most_in_all
+from foolmeter.jobs.hints import hints
+from foolmeter.jobs.options import read_options
+from foolmeter.jobs.store import opened
+from foolmeter.jobs.trials import open_trial
+from foolmeter.jobs.verdicts import scorecard
+
+MOST_INPUTS = {"epochs": 500, "images": 100}
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    text: str
+    sound: bool = True
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """``most_seconds`` is the model's own time for ``most_queries``, at the pace measured."""
+
+    findings: list[Finding]
+    most_queries: int
+    most_seconds: float
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.sound for finding in self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{one.topic}: {one.text}" for one in self.findings)
+
+
+def check(model: Any, data: Any, *, quiet: bool = False, **options: Any) -> Checkup:
+    """Ask about some hundreds of clean inputs. The options are those of `audit`.
+
+    What an audit would refuse raises the same error here.
+    """
+    with progress.muted(quiet), TemporaryDirectory() as folder, opened(Path(folder)) as store:
+        case = open_case(read_brief(model, data, read_options(options)), store)
+        trials = [open_trial(case, shield, store) for shield in case.brief.shields]
+        most, audited = most_in_all(Bench(case, store), trials), case.audited
+        count = min(len(audited), MOST_INPUTS[audited.domain.noun])
+        some = audited.take(spread_over_classes(audited.y, len(audited), count, stream("check")))
+        bench = Bench(replace(case, audited=some), store)
+        findings = [*_setting(case), *_answers(bench)]
+        seconds = most * bench.seconds_per_input
+    attacks = listed(dict.fromkeys(run.name for run in case.runs), most=40)
+    cost = (
+        f"{attacks} on {len(audited):,} {audited.domain.noun}: at most {most:,} "
+        "queries, which take "
+        f"the model {_duration(seconds)}. The attacks' own training and gradients come on top."
+    )
+    return Checkup([*findings, Finding("Cost", cost)], most, seconds)
+
+
+def _setting(case: Case) -> list[Finding]:
+    model, data, reading = case.brief.model, case.audited, case.examined.reading
+    domain, classes = data.domain, data.classes
+    assert classes is not None
+    rate = f" at {domain.sfreq:g} Hz" if domain.sfreq else ""
+    resized = f", resized to {shape_text(model.resizes_to)}" if model.resizes_to else ""
+    units = (
+        "0 to 1"
+        if domain.is_image
+        else f"{domain.unit or 'No unit stated'}, standard deviation {data.std:.3g}"
+    )
+    if model.input_scale:
+        units += f", then --input-scale {model.input_scale}"
+    elif model.unit and model.unit != domain.unit:
+        units += (
+            f"; converted to the model's {model.unit}"
+            if domain.unit
+            else f"; the model takes {model.unit}"
+        )
+    pairs = zip(classes.labels, classes.names, strict=True)
+    named = listed(
+        (label if label == name else f"{label} ({name})" for label, name in pairs), most=8
+    )
+    return [
+        Finding(
+            "Shape", f"{len(case.brief.data):,} {domain.noun} of {shape_text(data.shape)}{rate}."
+        ),
+        Finding("Layout", f"The model takes them as {model.layout(data.read([0]))}{resized}."),
+        Finding("Units", f"{units}."),
+        Finding("Labels", f"It returns {reading.form}, for these classes in order: {named}."),
+    ]
+
+
+def _answers(bench: Bench) -> list[Finding]:
+    case, y, answers = bench.case, bench.case.audited.y, bench.before
+    accuracy = Finding("Accuracy", "The data has no labels, so only flips can be measured.")
+    if y is not None:
+        clean, hopeless = scorecard(bench).clean(), at_chance(answers, y)
+        text = (
+            f"{clean['balanced_accuracy']:.1%} balanced, on {len(y):,} inputs; chance is "
+            f"{1 / len(np.unique(y)):.1%}."
+        )
+        causes = hints(bench) or ["Check the units, the channel order and the labels."]
+        text += " That cannot be told from chance. " + " ".join(causes) if hopeless else ""
+        accuracy = Finding("Accuracy", text, not hopeless)
+    random = "It answers at random, so each input will be judged by repeated votes."
+    findings = [accuracy, Finding("Randomness", random if case.examined.random else "None seen.")]
+    if failed := int((answers == FAILED).sum()):
+        reason = case.examined.reading.last_error
+        findings.append(Finding("Errors", f"It failed on {failed:,} clean inputs. {reason}", False))
+    return findings
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"about {seconds / length:,.0f} {unit}"
+    return f"about {seconds:.0f} seconds" if seconds >= 2 else "a second or two"

@@ -1,0 +1,43 @@
+"""The most queries that an audit can send, worked out before it starts."""
+
+from foolmeter.attacks.references import WhiteBox
+from foolmeter.attacks.substitute.loop import most_stages
+from foolmeter.evaluation.exhibits import INPUTS_THROUGH_LAYERS
+from foolmeter.jobs.bench import Bench
+from foolmeter.jobs.hints import most_hint_queries
+from foolmeter.jobs.runner import EPS_SWEEP
+from foolmeter.jobs.trials import Trial
+
+
+def most_in_all(plain: Bench, trials: list[Trial]) -> int:
+    """Retries apart: a server's, and the judge's of a batch on which the model raised."""
+    benches = [plain, *(trial.bench for trial in trials)]
+    return plain.store.ledger().total() + most_hint_queries(plain) + sum(map(_most, benches))
+
+
+def _most(bench: Bench) -> int:
+    runs, options, count = bench.case.runs, bench.options, len(bench.case.audited)
+    judging = 2 * bench.votes if bench.votes > 1 else 1
+    learners = {run.attack.learner for run in runs if not run.replayed} - {None}
+    total = count * (bench.votes + (bench.votes > 1)) + options.queries * len(learners)
+    for run in runs:
+        attack, points, each = run.attack, 1, int(run.attack.asks_label)
+        if run.replayed:
+            total += count * judging
+            continue
+        if run.searches:
+            each = options.queries_per_input
+        else:
+            points += len(EPS_SWEEP) * run.sweeps_eps
+            points += (
+                most_stages(options.queries) - 1 if attack.learner and run.traces_learning else 0
+            )
+        gradients = (
+            attack.ascent.steps * attack.ascent.draws(run.constraint)
+            if isinstance(attack, WhiteBox)
+            else 0
+        )
+        total += count * (min(each, options.queries_per_input) + points * (judging + gradients))
+        if bench.case.audited.domain.is_image and run.exhibited:
+            total += 2 * min(count, INPUTS_THROUGH_LAYERS) + 1
+    return total

@@ -1,0 +1,51 @@
+"""Once the clean predictions are in: is the model being fed as it expects?"""
+
+import numpy as np
+
+from foolmeter.core.errors import InputError
+from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of
+from foolmeter.core.samples import Arrays
+from foolmeter.evaluation.checks import PROBES, probe_positions
+from foolmeter.evaluation.diagnosis import SCALES, Sample, at_chance, better_order, better_scale
+from foolmeter.jobs.bench import Bench
+
+
+def _may_be_misscaled(bench: Bench) -> bool:
+    """Models that we built hold their own scaling."""
+    model = bench.case.brief.model
+    return bench.case.audited.y is not None and model.key is None and model.input_scale is None
+
+
+def most_hint_queries(bench: Bench) -> int:
+    return _may_be_misscaled(bench) * PROBES * len(SCALES[bench.case.audited.domain.noun])
+
+
+def hints(bench: Bench) -> list[str]:
+    """Likely causes, for a model at chance. One that works, but far better otherwise, is refused.
+
+    An image model without its normalisation is often well above chance, so its audit would look
+    sound and be wrong.
+    """
+    case, data, answers = bench.case, bench.case.audited, bench.before
+    if data.y is None:
+        return []
+    hopeless, y, found = at_chance(answers, data.y), data.y, []
+
+    def work(journal: Journal) -> Arrays:
+        rows = np.unique(probe_positions(data))
+        sample = Sample(data.read(rows).to(case.kit.device), y[rows], answers[rows])
+        hint = better_scale(case.examined.reading, data, sample, journal, bench.batch_size)
+        return {"hint": np.array(hint or "")}
+
+    imperfect = data.domain.is_image and (answers == y).mean() < 0.9
+    if _may_be_misscaled(bench) and (hopeless or imperfect):
+        found.append(bench.task(f"tasks/scale-{key_of(bench.key, y)}", work).read()["hint"].item())
+        if found[0] and not hopeless:
+            raise InputError(
+                f"{case.brief.model.name} seems to expect its inputs scaled otherwise. {found[0]} "
+                "Give that option, or --input-scale 1 to audit it as it is."
+            )
+    if hopeless:
+        found.append(better_order(answers, data))
+    return [hint for hint in found if hint]

@@ -1,0 +1,88 @@
+"""One run's entry in ``results.json``."""
+
+from typing import Any
+
+import numpy as np
+
+from foolmeter.attacks.search.attack import Search
+from foolmeter.core.distortion import summarise
+from foolmeter.core.samples import Record, Rows
+from foolmeter.evaluation import searches
+from foolmeter.evaluation.metrics import Scorecard, queries_to_halve
+from foolmeter.jobs.bench import Bench
+from foolmeter.jobs.case import Case
+from foolmeter.jobs.limits import describe
+from foolmeter.jobs.plan import Run
+from foolmeter.jobs.runner import Result
+from foolmeter.jobs.verdicts import scorecard
+
+CURVE_FIGURES = ("flip_rate", "flip_rate_interval", "robust_balanced_accuracy")
+
+
+def size_record(run: Run) -> Record:
+    return {
+        "norm": run.constraint.norm,
+        "eps": run.constraint.eps,
+        "eps_text": run.eps_text,
+        "relative": run.constraint.relative,
+        "limits": describe(run.constraint),
+    }
+
+
+def run_record(result: Result, bench: Bench, clean: Record) -> Record:
+    run, learnt, case, card = result.run, result.learnt, bench.case, scorecard(bench)
+    spent = result.column("queries") if result.shards else np.zeros(1)
+    if result.failure:
+        figures: Record = dict.fromkeys(card.run(card.before))
+    else:
+        figures = card.run(result.column("after")) | {"distortion": _distortion(result, case)}
+        figures |= _curves(result, figures, card, clean, case.brief.options.queries_per_input)
+    if run.searches:
+        figures |= searches.outcome(result.column)
+    queries = {
+        "setup": learnt.queries,
+        "per_input_total": int(spent.sum()),
+        "per_input_median": float(np.median(spent)),
+        "per_input_mean": float(spent.mean()),
+    }
+    return {
+        "attack": run.name,
+        "defence": run.defence,
+        "aware": None if run.defence is None else not run.replayed,
+        **size_record(run),
+        "black_box": run.black_box,
+        "failure": result.failure,
+        **figures,
+        "queries": queries | (learnt.stages[-1].counts if learnt.stages else {}),
+        "seconds": learnt.seconds * (not run.replayed)
+        + sum(shard.journal.seconds for shard in result.shards),
+        "adversarial": [shard.name for shard in result.shards],
+    }
+
+
+def _distortion(result: Result, case: Case) -> Record:
+    """Means over the inputs, as measured on what the judge sent."""
+    names = ["linf", "l2", "rms", "relative_l2"]
+    names += ["ssim"] if case.audited.domain.is_image else []
+    names += ["leak"] if result.run.constraint.subspaces else []
+    return summarise({name: result.column(name) for name in names})
+
+
+def _curves(result: Result, final: Record, card: Scorecard, clean: Record, budget: int) -> Record:
+    def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[Record]:
+        points = {at: card.run(after) for at, after in afters.items()} | {end: final}
+        return [{axis: at} | {k: points[at][k] for k in CURVE_FIGURES} for at in sorted(points)]
+
+    attack, eps, by_eps = result.run.attack, result.run.constraint.eps, result.by_eps
+    if isinstance(attack, Search) and attack.minimise and result.run.sweeps_eps:
+        by_eps = searches.afters_by_eps(result.column)
+    curves: Record = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}
+    if result.run.searches:
+        afters = searches.afters_by_budget(result.column, budget)
+        curves["by_queries_per_input"] = curve("queries", afters, budget)
+    elif result.learnt.stages and result.run.traces_learning:
+        curves["by_queries"] = curve("queries", result.by_queries, result.learnt.queries)
+        accuracy, chance = clean["balanced_accuracy"], clean["chance"]
+        if accuracy is not None and accuracy > chance:
+            curves["queries_to_halve"] = queries_to_halve(curves["by_queries"], accuracy, chance)
+    return curves

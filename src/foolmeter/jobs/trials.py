@@ -1,0 +1,99 @@
+"""Audit behind a defence: replay the attacks made without it, and run afresh those that adapt."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from foolmeter.attacks.references import WhiteBox
+from foolmeter.core import progress
+from foolmeter.core.errors import InputError
+from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of
+from foolmeter.core.samples import Arrays, Rows, to_tensor
+from foolmeter.defences.defended import Front, aware, defend
+from foolmeter.defences.files import Hardened
+from foolmeter.jobs.bench import Bench
+from foolmeter.jobs.case import Case, open_case
+from foolmeter.jobs.plan import Run
+from foolmeter.jobs.runner import Result, execute
+from foolmeter.jobs.shields import Shield
+from foolmeter.jobs.store import Finished, Store
+
+DRAWS_PER_GRADIENT = 4
+
+
+@dataclass
+class Trial:
+    """One defence's bench and results. ``single`` is one more answer to each clean input."""
+
+    name: str
+    bench: Bench
+    results: list[Result] = field(default_factory=list)
+    single: Rows | None = None
+
+
+def open_trial(plain: Case, shield: Shield, store: Store) -> Trial:
+    brief, content, domain = plain.brief, shield.content, plain.audited.domain
+    model = content
+    if isinstance(model, Hardened):
+        model = defend(brief.model, model, domain, brief.device)
+    case = open_case(replace(brief, model=model), store)
+    if case.audited.classes != plain.audited.classes:
+        raise InputError(f"The defence {shield.name} has other classes than {brief.model.name}.")
+    if isinstance(content, Hardened) and not content.defence.retrains:
+        front = Front(content, domain.unit, brief.device)
+        surrogates = tuple(aware(one, front) for one in case.kit.surrogates)
+        case = replace(case, kit=replace(case.kit, surrogates=surrogates))
+    runs = [replace(run, defence=shield.name, sweeps_eps=False) for run in plain.runs]
+    replays = [replace(run, replayed=True) for run in runs if not run.comparison]
+    afresh = [_afresh(run, case) for run in runs if _adapts(run, case)]
+    return Trial(shield.name, Bench(replace(case, runs=replays + afresh), store))
+
+
+def _adapts(run: Run, case: Case) -> bool:
+    """Noise and a generator do the same whatever they face."""
+    if not run.black_box:
+        return any(not one.black_box for one in case.runs) and case.brief.model.network is not None
+    return not run.comparison and (run.attack.asks_label or run.attack.learner is not None)
+
+
+def _afresh(run: Run, case: Case) -> Run:
+    """Against a random defence, gradients are an expectation over its draws."""
+    if isinstance(run.attack, WhiteBox) and case.kit.answers_at_random:
+        return replace(run, attack=WhiteBox(replace(run.attack.ascent, copies=DRAWS_PER_GRADIENT)))
+    return run
+
+
+def run_trial(trial: Trial, undefended: list[Result]) -> None:
+    bench = trial.bench
+    originals = iter(result for result in undefended if not result.run.comparison)
+    for run in bench.case.runs:
+        trial.results.append(
+            _replay(bench, run, next(originals)) if run.replayed else execute(bench, run)
+        )
+    if bench.votes > 1:
+
+        def work(journal: Journal) -> Arrays:
+            judge = replace(bench.judge(journal), votes=1)
+            return {
+                "after": bench.collect("", lambda n: judge.predict(bench.read(n)).cpu().numpy())
+            }
+
+        trial.single = bench.task(f"tasks/single-{bench.key}", work).read()["after"]
+
+
+def _replay(bench: Bench, run: Run, original: Result) -> Result:
+    result = Result(run, original.learnt, failure=original.failure)
+    folder = f"runs/{run.name}-{key_of(bench.key, [shard.name for shard in original.shards])}"
+    with progress.bar(run.title) as show:
+        for number, shard in enumerate([] if original.failure else original.shards):
+            work = partial(_judge_again, bench, run, number, shard)
+            result.shards.append(bench.task(f"{folder}/{number:04d}", work))
+            show((number + 1) / len(original.shards))
+    return result
+
+
+def _judge_again(bench: Bench, run: Run, number: int, shard: Finished, journal: Journal) -> Arrays:
+    stored, x = shard.read("X", "queries"), bench.read(number)
+    adversarial = to_tensor(stored["X"]).to(x.device)
+    rows = bench.judge(journal).rule(x, adversarial, run.constraint, bench.clean_labels(number))
+    return bench.with_inputs(number, rows | {"queries": stored["queries"]})

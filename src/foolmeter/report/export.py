@@ -1,0 +1,108 @@
+"""The inputs that fooled the model, as MNE epochs or PNG files."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core.domain import VOLTS_PER_UNIT
+from foolmeter.core.errors import InputError, listed
+from foolmeter.core.files import atomic
+from foolmeter.core.samples import Arrays, Record
+from foolmeter.report.tables import outcome_rows, write_csv
+
+
+def chosen_runs(
+    results: Record, attack: str | None, eps: str | None, defence: str | None
+) -> list[Record]:
+    """By default the black-box attacks at the largest eps, on the model as given."""
+    runs = results["runs"]
+    for key, wanted in {"defence": defence, "attack": attack, "eps_text": eps}.items():
+        known = list(dict.fromkeys(run[key] for run in runs))
+        if wanted is not None and wanted not in known:
+            have = listed(filter(None, known)) or "none"
+            raise InputError(
+                f"This audit has no {key.removesuffix('_text')} {wanted}. It has: {have}."
+            )
+        if wanted is None and key == "attack":
+            runs = [run for run in runs if run["black_box"]] or runs
+        else:
+            last = known[-1] if key == "eps_text" else None
+            runs = [run for run in runs if run[key] == (wanted or last)]
+    return runs
+
+
+def successes(folder: Path, runs: list[Record]) -> Iterator[Arrays]:
+    """Shards cut down to the fooled inputs: each once, from the strongest run that fooled it."""
+    seen: set[int] = set()
+    for run in sorted(runs, key=lambda run: -(run["flip_rate"] or 0)):
+        for name in run["adversarial"]:
+            with np.load(folder / name) as file:
+                new = (file["status"] == "fooled") & ~np.isin(file["index"], list(seen))
+                if new.any():
+                    seen.update(file["index"][new].tolist())
+                    yield {column: file[column][new] for column in file.files}
+    if not seen:
+        raise InputError("No input was fooled, so there is nothing to export.")
+
+
+def as_epochs(results: Record, shards: Iterator[Arrays]) -> Any:
+    """In volts, if the unit is known. An event's sample is the input's row in the data.
+
+    Its code is the true label, or else the clean prediction: the label itself if that is a number.
+    """
+    import mne
+
+    data, classes, parts = results["data"], results["classes"], list(shards)
+    if data["kind"] != "epochs":
+        raise InputError("This audit is of images. Export them to a folder, as PNG files.")
+    order = np.concatenate([part["index"] for part in parts]).argsort()
+    columns = set.intersection(*map(set, parts))
+    joined = {name: np.concatenate([part[name] for part in parts])[order] for name in columns}
+    numeric = all(label.isdecimal() for label in classes["labels"])
+    codes = np.array(classes["labels"], dtype=int) if numeric else np.arange(len(classes["labels"]))
+    labels = joined.get("y", joined["before"])
+    events = np.stack([joined["index"], np.zeros_like(labels), codes[labels]], 1)
+    names = {classes["names"][label]: int(codes[label]) for label in np.unique(labels)}
+    kind = "eeg" if data["unit"] in VOLTS_PER_UNIT else "misc"
+    info = mne.create_info(list(data["ch_names"]) or data["shape"][0], data["sfreq"] or 1, kind)
+    x = joined["X"].astype(np.float64) * VOLTS_PER_UNIT.get(data["unit"], 1)
+    metadata = list(outcome_rows(results, joined))
+    frame = import_module("pandas").DataFrame(metadata) if find_spec("pandas") else None
+    return mne.EpochsArray(x, info, events, event_id=names, metadata=frame, verbose="error")
+
+
+def write_epochs(path: Path, epochs: Any) -> None:
+    """In double precision, so that converting back to the data's unit loses nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as drafts:
+        epochs.save(Path(drafts) / path.name, fmt="double", verbose="error")
+        for part in Path(drafts).iterdir():  # MNE splits a file at 2 GB
+            part.replace(path.parent / part.name)
+
+
+def write_pictures(folder: Path, results: Record, shards: Iterator[Arrays]) -> None:
+    """Files named by their row in the data, with a ``labels.csv``."""
+    from PIL import Image
+
+    if results["data"]["kind"] != "images":
+        raise InputError("This audit is of epochs. Export them to a file that ends in -epo.fif.")
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise InputError(f"{folder} is in use. Name a new or empty folder for the PNG files.")
+    rows = []
+    for shard in shards:
+        labels = shard.get("y", shard["before"])
+        for pixels, label, row in zip(
+            shard["X"], labels, outcome_rows(results, shard), strict=True
+        ):
+            name = f"{row['index']:06d}.png"
+            with atomic(folder / name) as file:
+                Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(
+                    file, "PNG"
+                )
+            rows.append({"filename": name, "label": results["classes"]["labels"][label]} | row)
+    write_csv(folder / "labels.csv", sorted(rows, key=lambda row: row["index"]))

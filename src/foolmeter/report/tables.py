@@ -1,0 +1,75 @@
+"""An audit's results as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core.files import write_text
+from foolmeter.core.samples import Arrays, Record
+from foolmeter.report.wording import class_name
+
+RUN_COLUMNS = ("attack", "defence", "aware", "norm", "eps", "eps_text", "limits", "black_box")
+RATES = (
+    "flip_rate",
+    "accuracy",
+    "balanced_accuracy",
+    "robust_accuracy",
+    "robust_balanced_accuracy",
+)
+OUTCOMES = ("index", "status", "queries", "linf", "l2")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that begins like a formula. An apostrophe keeps it text."""
+    risky = (
+        isinstance(value, str) and value.startswith(FORMULA_STARTS) and not value[1:].isdecimal()
+    )
+    return f"'{value}" if risky else value
+
+
+def write_csv(path: Path, rows: Iterable[Record]) -> None:
+    text, writer = io.StringIO(), None
+    for row in rows:
+        if writer is None:
+            writer = csv.DictWriter(text, list(row))
+            writer.writeheader()
+        writer.writerow({name: as_text(value) for name, value in row.items()})
+    write_text(path, text.getvalue())
+
+
+def run_rows(results: Record) -> Iterator[Record]:
+    for run in results["runs"] + results["comparisons"]:
+        row = {name: run.get(name) for name in RUN_COLUMNS} | {
+            "comparison": run in results["comparisons"]
+        }
+        for name in RATES:
+            low, high = run[f"{name}_interval"] or (None, None)
+            row |= {name: run[name], f"{name}_low": low, f"{name}_high": high}
+        for name in ("setup", "per_input_total", "per_input_median", "per_input_mean"):
+            row[f"queries_{name}"] = run["queries"].get(name)
+        yield row | {name: run[name] for name in ("errors", "seconds", "failure")}
+
+
+def outcome_rows(results: Record, shard: Arrays) -> Iterator[Record]:
+    for row in range(len(shard["index"])):
+        named = {
+            name: class_name(results, shard[name][row])
+            for name in ("y", "before", "after")
+            if name in shard
+        }
+        yield {name: shard[name][row].item() for name in OUTCOMES} | named
+
+
+def input_rows(results: Record, folder: Path) -> Iterator[Record]:
+    """One row for each input in each run."""
+    for run in results["runs"]:
+        for name in run["adversarial"]:
+            with np.load(folder / name) as file:
+                shard = {column: file[column] for column in file.files if column != "X"}
+            for row in outcome_rows(results, shard):
+                yield {column: run.get(column) for column in RUN_COLUMNS} | row

@@ -1,0 +1,64 @@
+"""What was audited, and what the attacker could do."""
+
+from foolmeter.core.errors import listed, shape_text
+from foolmeter.core.samples import Record
+from foolmeter.report.wording import size, unit_of
+
+
+def threat_model(results: Record) -> list[tuple[str, str]]:
+    """Headings with their text."""
+    threat, data, model = results["threat"], results["data"], results["model"]
+    sizes = {run["eps_text"]: size(run, results) for run in results["runs"]}
+    limits = results["runs"][0]["limits"]
+    owned = [f"The surrogate {name}." for name in threat["surrogates"]]
+    if threat["generator"]:
+        owned.append(f"A generator trained against {listed(threat['generator']['surrogates'])}.")
+    sees = "The predicted label only" if threat["access"] == "labels" else "The scores"
+    searching = "A search stops at its first success."
+    if not any("stops" in run for run in results["runs"]):
+        searching = "None of these attacks searches input by input; one that does may do better."
+    elif threat["minimise"]:
+        searching = "A search spends all of that on shrinking the perturbation."
+    aim = (
+        f"Make the model answer {threat['target']}"
+        if threat["target"]
+        else "Change each prediction"
+    )
+    scaled = f", with --input-scale {scale}" if (scale := model.get("input_scale")) else ""
+    return [
+        ("Model", f"{model['name']}{scaled}. {_resizing(model, data)}".strip()),
+        ("Data", f"{data['name']}: {_inputs(results)}. {data['division']}"),
+        ("The attacker sees", f"{sees}: no weights, architecture or true labels."),
+        ("The attacker owns", " ".join(owned) or "No model of their own."),
+        (
+            "Query caps",
+            f"Each attack may spend {threat['queries']:,} once, and "
+            f"{threat['queries_per_input']:,} on each input. {searching}",
+        ),
+        (
+            "Perturbation",
+            "; ".join(sizes.values()) + (f". Limited to {limits}." if limits else "."),
+        ),
+        ("Aim", f"{aim}, whether it was right or wrong."),
+    ]
+
+
+def _inputs(results: Record) -> str:
+    data = results["data"]
+    text = f"{data['kind']} of {shape_text(data['shape'])}"
+    text += f" and {data['sizes'] - 1} other sizes" if data["sizes"] > 1 else ""
+    text += f" at {data['sfreq']:g} Hz" if data["sfreq"] else ""
+    return text + (
+        f", standard deviation {data['std']:.3g} {unit_of(results)}".rstrip() if data["std"] else ""
+    )
+
+
+def _resizing(model: Record, data: Record) -> str:
+    if data["kind"] != "images":
+        return ""
+    if model["resizes"] is None:
+        return "It is given images at their own size; whether it resizes them is not known."
+    own = shape_text(model["input_size"])
+    if model["resizes"]:
+        return f"It resizes each image to {own}, after the perturbation has been added."
+    return f"It takes the images at {own}, without resizing them."

@@ -1,0 +1,89 @@
+"""ONNX files, through onnxruntime."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from foolmeter.core.errors import InputError, listed
+from foolmeter.core.files import FORMAT, check_format, file_key, tupled
+from foolmeter.core.samples import Classes, Samples, label_text
+from foolmeter.targets.loading import Loading
+from foolmeter.targets.model import Model
+from foolmeter.targets.port import Port, choose_output
+
+METADATA_KEY = "foolmeter"
+DTYPES = {"float": "float32", "double": "float64"}
+
+
+def open_session(source: Path | bytes, device: torch.device | None = None) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Idle threads that spin would take the cores from the attack's own work.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    wanted = ["CUDAExecutionProvider"] * (device is not None and device.type == "cuda")
+    providers = [name for name in wanted if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(source, options, [*providers, "CPUExecutionProvider"])
+
+
+def describe(model: Model, data: Samples) -> str:
+    """What a file that we export says about itself. The classes of ``data`` are the model's."""
+    assert data.classes is not None
+    domain = data.domain
+    parts = {name: digests.tolist() for name, digests in model.parts.items()}
+    about = {"unit": domain.unit, "sfreq": domain.sfreq, "ch_names": domain.ch_names}
+    return json.dumps({"format": FORMAT, "classes": asdict(data.classes), "parts": parts, **about})
+
+
+def load_onnx(path: Path, loading: Loading) -> Model:
+    try:
+        session = open_session(path, loading.device)
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise InputError(f"{path} cannot be read as ONNX: {error}") from error
+    inputs = session.get_inputs()
+    if len(inputs) != 1 or not inputs[0].type.startswith("tensor("):
+        given = listed(one.name for one in inputs)
+        raise InputError(f"{path} takes the inputs {given}. foolmeter can feed exactly one tensor.")
+    kind = inputs[0].type.removeprefix("tensor(").removesuffix(")")
+    declared = tuple(
+        side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape
+    )
+    port = Port(declared or None, np.dtype(DTYPES.get(kind, kind)))
+    names = [output.name for output in session.get_outputs()]
+
+    def function(x: np.ndarray) -> np.ndarray:
+        parts = []
+        for batch, real in port.batches(x):
+            raw = dict(zip(names, session.run(names, {inputs[0].name: batch}), strict=True))
+            outputs = {name: _array(values) for name, values in raw.items()}
+            names[:] = [choose_output(outputs, loading.output, loading.scores)]
+            if isinstance(rows := raw[names[0]], list):  # scikit-learn's exports name each score
+                labels = tuple(map(label_text, rows[0]))
+                model.classes = Classes(labels, labels)
+            parts.append(np.atleast_1d(outputs[names[0]]).reshape(len(batch), -1)[:real])
+        return np.concatenate(parts)
+
+    model = Model(
+        path.name, function, source_key=file_key(path), port=port, **_about(session, path)
+    )
+    return model
+
+
+def _array(values: Any) -> np.ndarray:
+    return np.array([list(row.values()) for row in values]) if isinstance(values, list) else values
+
+
+def _about(session: Any, path: Path) -> dict[str, Any]:
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    if text is None:
+        return {}
+    about = json.loads(text)
+    check_format(about.pop("format"), path)
+    parts = {name: np.array(digests, dtype=np.int64) for name, digests in about["parts"].items()}
+    return tupled(about) | {"classes": Classes(**tupled(about["classes"])), "parts": parts}
