@@ -2,11 +2,9 @@
 
 python benchmarks/defences.py [--only PATTERN] [--minutes N]
 
-The two image networks train for 10 minutes each on all cores, so run those cells one at a time:
-    python benchmarks/defences.py --only train --workers 1
+Run it with --only train first: the fgsm cell needs both networks.
 """
 
-import os
 import time
 
 import numpy as np
@@ -63,7 +61,6 @@ def eeg(seed):
 
 
 def train(name):
-    torch.set_num_threads(os.cpu_count())
     path = FOLDER / f"{name}.safetensors"
     done = foolmeter.harden(
         INCEPTION, data_path("images/train"), name, path, eps="4/255", limit=1, quiet=True

@@ -21,11 +21,7 @@ NETWORKS = {"resnet": "timm:resnet18.a1_in1k", "mobilenet": "timm:mobilenetv3_sm
 IMAGES, SIDE, EPOCHS, BUDGET, ONE_OFF = 50, 224, 100, 1000, 1000
 IMAGE_EPS = (0.001 * 3 * SIDE**2) ** 0.5
 CELLS = [
-    *(
-        ("scores", target, name)
-        for target in NETWORKS
-        for name in ("guided", "gfcs", "prgf", "square", "guided alone")
-    ),
+    *(("scores", "resnet", name) for name in ("guided", "gfcs", "prgf", "square", "guided alone")),
     *(("distortion", "mobilenet", name) for name in ("guided alone", "hopskipjump", "art")),
     *(
         ("labels", target, name)
@@ -75,6 +71,8 @@ def on_images(task, target, name):
     options |= {"scores": {"access": "scores"}, "distortion": {"minimise": True}}.get(
         task, {"queries_per_input": 150}
     )
+    if name == "prgf":  # only its median is compared, and its failures would take most of the time
+        options["queries_per_input"] = 200
     return ours(model, model.network, images()[: 13 if task == "overhead" else None], **options)
 
 

@@ -10,7 +10,7 @@ from foolmeter.cli import options as shared
 from foolmeter.cli.data_options import with_data_options, with_data_read
 
 DEFENCE_HELP = (
-    "For EEG: adversarial[:pgd|trades], denoiser[:feature|logit|pixel], bandpass:LO-HI or "
+    "For EEG: adversarial[:trades|pgd], denoiser[:feature|logit|pixel], bandpass:LO-HI or "
     "shift:MS. For images: denoiser, comdefend, adversarial, jpeg:Q or randomization."
 )
 
@@ -33,7 +33,7 @@ def harden(
     minutes: Annotated[
         float | None,
         Option(
-            metavar="N", help="Training time in all.  [default: 10 for images, 1,500 steps for EEG]"
+            metavar="N", help="Training time in all.  [default: 10 for images, 1,000 steps for EEG]"
         ),
     ] = None,
     steps: shared.Steps = None,

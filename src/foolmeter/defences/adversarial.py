@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from foolmeter.attacks.ascent import Ascent, Goal
 from foolmeter.attacks.base import Scorer
+from foolmeter.core.keys import uniform
 from foolmeter.core.oracle import FAILED
 from foolmeter.core.training import Effort
 from foolmeter.defences.lessons import Course
@@ -14,10 +15,24 @@ from foolmeter.models.layers import Network
 from foolmeter.targets.model import Networked
 
 INNER = Ascent(steps=2, step=0.75)
-STEADINESS = 3.0
+STEADINESS = 1.0
 RATES = {"epochs": 3e-3, "images": 3e-4}
 BATCH, BATCH_VALUES = 64, 2**21
 WARM_UP = 0.1
+SEGMENTS, KEPT_WHOLE = 4, 0.25
+
+
+def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
+    """New epochs from stretches of several of the same class, each left at its own time.
+
+    That wins back some of the accuracy that robustness costs on few epochs.
+    """
+    alike = (y[:, None] == y).float().cpu()
+    donors = torch.multinomial(alike, SEGMENTS + 1, replacement=True, generator=rng).to(x.device)
+    offset = uniform(0, 1, rng)
+    segment = (torch.arange(x.shape[2], device=x.device) * SEGMENTS / x.shape[2] + offset).long()
+    whole = round(KEPT_WHOLE * len(x))
+    return torch.cat([x[:whole], x.gather(0, donors[:, None, segment].expand_as(x))[whole:]])
 
 
 def train_adversarially(
@@ -40,6 +55,7 @@ def train_adversarially(
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
         rows, x = course.draw(batch, rng)
         y, bound = labels[rows], course.constraint.scaled(min(1, 0.2 + share / WARM_UP))
+        x = _recombined(x, y, rng) if x.ndim == 3 else x
         away_from = torch.full_like(y, FAILED) if method == "trades" else y
         change = INNER([Goal(scores, away_from)], x, bound, rng)
         with network.learning():

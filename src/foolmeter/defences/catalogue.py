@@ -36,7 +36,7 @@ KINDS = {
     "denoiser": Kind(
         ("images", "epochs"), "feature|logit|pixel", "feature", "feature, logit or pixel", True
     ),
-    "adversarial": Kind(("images", "epochs"), "pgd|trades", "pgd", "pgd or trades", True),
+    "adversarial": Kind(("images", "epochs"), "pgd|trades", "trades", "pgd or trades", True),
 }
 
 

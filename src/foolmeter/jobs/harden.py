@@ -30,7 +30,7 @@ from foolmeter.targets import classes as mapping
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
 
-DEFAULT_EFFORT = {"images": Effort(steps=30_000, seconds=600), "epochs": Effort(steps=1500)}
+DEFAULT_EFFORT = {"images": Effort(steps=30_000, seconds=600), "epochs": Effort(steps=1000)}
 MOST_TESTED = {"images": 50, "epochs": 1000}
 
 
