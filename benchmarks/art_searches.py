@@ -64,8 +64,11 @@ def hopskipjump(scores, x, norm, budget, eps=0.0):
     }
 
 
-def square(scores, x, eps, budget, first_share):
-    """On epochs, which it can take only as pictures of one colour, under L∞."""
+def square(scores, x, eps, budget):
+    """On epochs, which it can take only as pictures of one colour, under L∞.
+
+    It starts from the published share of 0.05. Its default of 0.8 makes too tall a square.
+    """
     predict = _numpy(scores)
     labels = predict(x)
     bounds, shape = (x.min() - eps, x.max() + eps), (1, *x.shape[1:])
@@ -73,7 +76,7 @@ def square(scores, x, eps, budget, first_share):
         lambda b: predict(b[:, 0]), shape, labels.shape[1], True, bounds
     )
     attack = SquareAttack(
-        model, max_iter=budget - 2, eps=eps, p_init=first_share, batch_size=64, verbose=False
+        model, max_iter=budget - 2, eps=eps, p_init=0.05, batch_size=64, verbose=False
     )
     np.random.seed(0)
     started = time.perf_counter()

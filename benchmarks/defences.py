@@ -34,7 +34,7 @@ CELLS = [
 
 
 def eeg(seed):
-    """Harden EEGNet, and audit both afresh: with scores, the default budgets, and white box."""
+    """Harden EEGNet, and attack it afresh: by guided with scores, and by white box."""
     data, plain, hard = (
         data_path("eeg/motor2.npz"),
         *(FOLDER / f"{n}-{seed}.safetensors" for n in ("plain", "hard")),
@@ -44,9 +44,10 @@ def eeg(seed):
     started = time.perf_counter()
     foolmeter.harden(plain, data, "adversarial", hard, eps="0.05sd", seed=seed, quiet=True)
     figures = {"seconds": time.perf_counter() - started}
+    attacks = {"plain": ["noise", "white-box"], "hardened": ["guided", "white-box"]}
     for name, model in {"plain": plain, "hardened": hard}.items():
         options = {
-            "attack": ["guided", "white-box"],
+            "attack": attacks[name],
             "access": "scores",
             "eps": "0.05sd",
             "seed": seed,

@@ -28,7 +28,7 @@ CELLS = [
         for target in REPORTED
         for name in ("guided", "hopskipjump", "art", "white-box")
     ),
-    *(("square", "motor2-eegnet", name) for name in ("square", "art 0.05", "art 0.8")),
+    *(("square", "motor2-eegnet", name) for name in ("square", "art")),
     ("overhead", "resnet", "hopskipjump"),
 ]
 
@@ -84,11 +84,11 @@ def on_epochs(task, name, method):
         np.arange(0, len(target.audited), len(target.audited) // EPOCHS)[:EPOCHS]
     )
     x = everything(data).numpy()
+    if (task, method) == ("square", "art"):
+        return square(target.scores, x, target.eps, BUDGET)
     if method == "art":
         found = hopskipjump(target.scores, x, "linf", BUDGET, target.eps)
         return found | {"flip_rate": float(np.mean(np.array(found["smallest"]) <= target.eps))}
-    if method.startswith("art"):
-        return square(target.scores, x, target.eps, BUDGET, float(method.split()[1]))
     options = {
         "attack": method,
         "eps": [target.eps],

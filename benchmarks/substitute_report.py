@@ -45,6 +45,7 @@ def table(runs):
     """Each row, with our gain at 400 labels: paired by seed, its interval over targets."""
     ours, rows = grid(runs["substitute", 400]), []
     wanted = [("substitute", 400, 200), *((m, b, None) for m, b in runs)]
+    wanted += [(f"synthesis/{kind}", 3200, 1600) for kind in ARCHITECTURES]
     for method, budget, labels in wanted:
         theirs = grid(runs[method, budget], labels)
         if theirs.size:
@@ -58,9 +59,23 @@ def table(runs):
     return rows
 
 
+def against_best_rival(runs, budget):
+    """On each target, our gain over its best rival at that budget, with an interval over seeds."""
+    rivals = [key for key in runs if key[1] == budget and key[0] not in ("white-box", *ABLATIONS)]
+    found = {}
+    for target in REPORTED:
+        rates = {method: grid(runs[method, budget], targets=[target])[0] for method, _ in rivals}
+        best, ours = (
+            max(rates, key=lambda m: rates[m].mean()),
+            grid(runs["substitute", budget], targets=[target])[0],
+        )
+        found[target] = {"rival": best} | paired_interval(ours - rates[best][: len(ours)])
+    return found
+
+
 def plot(runs):
     curves = [("substitute", 3200, "-", "C0")]
-    for number, (name, budget) in enumerate([("synthesis", 1600), ("jacobian", 3200)], start=1):
+    for number, (name, budget) in enumerate([("synthesis", 3200), ("jacobian", 3200)], start=1):
         styles = zip(ARCHITECTURES, ("-", "--", ":"), strict=True)
         curves += [(f"{name}/{kind}", budget, style, f"C{number}") for kind, style in styles]
     figure = Figure((8.4, 4.8))
@@ -112,7 +127,17 @@ def main():
         each = " | ".join(f"{100 * value:.0f}" for value in rates.values())
         print(f"| {name} | {each} | {100 * np.mean(list(rates.values())):.1f} |")
     print(seconds)
-    record("substitute", {"rows": rows, "ablations": ablations, "learning_seconds": seconds})
+    gains = {budget: against_best_rival(runs, budget) for budget in (400, 3200)}
+    print(json.dumps(gains, indent=1))
+    record(
+        "substitute",
+        {
+            "rows": rows,
+            "against_best_rival": gains,
+            "ablations": ablations,
+            "learning_seconds": seconds,
+        },
+    )
     with house_style():
         plot(runs)
 

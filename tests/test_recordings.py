@@ -157,6 +157,7 @@ def table(separator=",", end="\n", cell=str):
     "text",
     [
         table(),
+        table(end=",note\n"),
         table("\t", "\r\n", str.upper),
         "\ufeff" + table(";", "\n\n", lambda cell: cell.replace(".", ",")),
         "Session 3\n,,,,\n" + table(cell=lambda cell: f'"{cell.replace(".", ",")}"') + ",,,,\n",

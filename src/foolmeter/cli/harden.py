@@ -33,7 +33,7 @@ def harden(
     minutes: Annotated[
         float | None,
         Option(
-            metavar="N", help="Training time in all.  [default: 10 for images, 1,000 steps for EEG]"
+            metavar="N", help="Training time in all.  [default: 10 for images, about 1 for EEG]"
         ),
     ] = None,
     steps: shared.Steps = None,

@@ -16,7 +16,7 @@ PIXEL_TOLERANCE = 1e-4
 FIELDS = ("X", "y", "subject", "sfreq", "unit", "ch_names", "class_names", "simulated")
 MAX_ARRAY_BYTES = 32 * 2**30
 # "1,000" is left out, as it may be one or a thousand.
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|[.,]\d+e[-+]?\d\d?)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|(?:[.,]\d+e[-+]?|e[-+])\d\d?)?", re.IGNORECASE)
 
 
 def check_size(what: str, size: int) -> None:

@@ -2,11 +2,12 @@
 
 import re
 from array import array
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from foolmeter.core.errors import InputError
+from foolmeter.core.errors import InputError, listed
 from foolmeter.data.arrays import check_size, typed_labels
 from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording, subject_of
@@ -15,6 +16,9 @@ from foolmeter.data.tables import heading, table_rows
 _MARKER = re.compile(r"(markers?|triggers?|stim|events?)(channel|value|code|id)?\d?")
 _TIME = re.compile(r"(lsl)?time(stamps?)?(\(?m?s\)?)?")
 _NOT_EEG = re.compile(r"aux|accel|gyro|battery|counter|index|^sample|^unnamed|time")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_NO_MARKER = re.compile(r"([-+]?0*[.,]?0*(e[-+]?\d+)?|nan)", re.IGNORECASE)
+ROWS_LOOKED_AT = 200
 SLOWEST_RATE = 20
 
 
@@ -28,43 +32,25 @@ def read_headset(path: Path, how: Preparation) -> Recording:
 
     check_size(path.name, path.stat().st_size)
     rows = table_rows(path, _is_header, "a column for each channel and one named Marker")
-    header = next(rows)[1]
-    headings = [heading(name) for name in header]
-    markers = [n for n, one in enumerate(headings) if _MARKER.fullmatch(one)]
-    if len(markers) > 1:
-        raise InputError(
-            f"{path} has several columns of markers: {[header[n] for n in markers]}. Keep one."
-        )
-    times = [n for n, one in enumerate(headings) if _TIME.fullmatch(one)][: how.sfreq is None]
-    picked = {heading(name) for name in how.pick}
-    channels = [
-        n
-        for n, one in enumerate(headings)
-        if one and n not in markers and (one in picked or not _NOT_EEG.search(one))
-    ]
-    if not channels or len({headings[n] for n in channels}) < len(channels):
-        raise InputError(f"{path} needs one column for each channel, each with its own name.")
-    values, events, last, columns = array("d"), [], "", channels + times
-    for sample, (line, cells) in enumerate(rows):
+    header, first = next(rows)[1], list(islice(rows, ROWS_LOOKED_AT))
+    if len(first) < 2:
+        raise InputError(f"{path} holds no samples.")
+    marker, channels, times = _columns(path, header, [cells for _, cells in first], how)
+    values, events, last, numeric = array("d"), [], "", channels + times
+    for sample, (line, cells) in enumerate(chain(first, rows)):
         try:
-            values.extend([float(cells[n].replace(",", ".")) for n in columns])
+            values.extend([float(cells[n].replace(",", ".")) for n in numeric])
         except ValueError:
-            column = next(n for n in columns if not _is_number(cells[n]))
-            hint = " State the rate with --sfreq." if column in times else ""
+            column = next(n for n in numeric if not _NUMBER.fullmatch(cells[n]))
+            hint = " State the rate with --sfreq." if column in times and sample == 0 else ""
             raise InputError(
                 f"Line {line} of {path} has {cells[column]!r} under {header[column]}, which is no "
                 f"number.{hint}"
             ) from None
-        if (
-            (marker := cells[markers[0]]) != last
-            and marker
-            and not re.fullmatch(r"[-+]?0*[.,]?0*(e[-+]?\d+)?", marker, re.I)
-        ):
-            events.append((sample, marker))
-        last = marker
-    table = np.frombuffer(values).reshape(-1, len(columns))
-    if len(table) < 2:
-        raise InputError(f"{path} holds no samples.")
+        if cells[marker] != last and not _NO_MARKER.fullmatch(cells[marker]):
+            events.append((sample, cells[marker]))
+        last = cells[marker]
+    table = np.frombuffer(values).reshape(-1, len(numeric))
     sfreq = how.sfreq or _rate(path, table[:, -1] if times else None)
     info = mne.create_info([header[n] for n in channels], sfreq, "eeg")
     raw = mne.io.RawArray(table[:, : len(channels)].T, info, verbose="error")
@@ -73,8 +59,25 @@ def read_headset(path: Path, how: Preparation) -> Recording:
     return Recording(path.name, raw, subject_of(path), unit=None)
 
 
-def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", cell, re.IGNORECASE) is not None
+def _columns(
+    path: Path, header: list[str], rows: list[list[str]], how: Preparation
+) -> tuple[int, list[int], list[int]]:
+    """Those of the markers, the channels and, if it is needed, the time. Notes are skipped."""
+    headings, picked = list(enumerate(map(heading, header))), set(map(heading, how.pick))
+    markers = [n for n, one in headings if _MARKER.fullmatch(one)]
+    if len(markers) > 1:
+        names = listed(header[n] for n in markers)
+        raise InputError(f"{path} has several columns of markers: {names}. Keep one.")
+
+    def is_channel(column: int, name: str) -> bool:
+        numeric = any(_NUMBER.fullmatch(cells[column]) for cells in rows)
+        return name in picked or (bool(name) and numeric and not _NOT_EEG.search(name))
+
+    channels = [n for n, one in headings if n not in markers and is_channel(n, one)]
+    if not channels or len({headings[n][1] for n in channels}) < len(channels):
+        raise InputError(f"{path} needs one column for each channel, each with its own name.")
+    times = [n for n, one in headings if _TIME.fullmatch(one) and how.sfreq is None]
+    return markers[0], channels, times[:1]
 
 
 def _rate(path: Path, stamps: np.ndarray | None) -> float:

@@ -1,5 +1,7 @@
 """Adversarial training: PGD (Madry et al. 2018) and TRADES (Zhang et al. 2019)."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,11 +17,13 @@ from foolmeter.models.layers import Network
 from foolmeter.targets.model import Networked
 
 INNER = Ascent(steps=2, step=0.75)
-STEADINESS = 1.0
-RATES = {"epochs": 3e-3, "images": 3e-4}
+# In TRADES, the weight of the divergence; and the share of each label that is the original model's
+# own answer, without which training on overfits a small set.
+STEADINESS, LOYALTY = 1.0, 0.7
+RATES = {"epochs": 7e-3, "images": 3e-4}
 BATCH, BATCH_VALUES = 64, 2**21
 WARM_UP = 0.1
-SEGMENTS, KEPT_WHOLE = 4, 0.25
+SEGMENTS, KEPT_WHOLE = 8, 0.25
 
 
 def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
@@ -49,6 +53,8 @@ def train_adversarially(
     batch = max(2, min(BATCH, BATCH_VALUES // torch.Size(data.shape).numel()))
     limited = [layer for layer in network.modules() if isinstance(layer, Network)]
 
+    original = copy.deepcopy(network)
+
     def scores(x: Tensor) -> Tensor:
         return read(network(front(x))).float()
 
@@ -66,7 +72,10 @@ def train_adversarially(
                 clean = scores(x)
             attacked = scores(x + change)
         divergence = F.kl_div(attacked, clean, reduction="batchmean", log_target=True)
-        return cross_entropy(clean, y, weights[rows]) + STEADINESS * divergence
+        with torch.no_grad():
+            wanted = read(original(x)).float().exp()
+        wanted = torch.lerp(F.one_hot(y, wanted.shape[1]).float(), wanted, LOYALTY)
+        return cross_entropy(clean, wanted, weights[rows]) + STEADINESS * divergence
 
     def after_step(step: int) -> None:
         for layer in limited:

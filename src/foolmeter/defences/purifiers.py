@@ -22,7 +22,9 @@ from foolmeter.defences.comdefend import TILE, ComDefend
 from foolmeter.defences.lessons import Course
 
 RATE = 3e-3
-CODE_PENALTY, INPUT_NOISE = 1e-4, 2.0
+CODE_PENALTY = 1e-4
+# More noise than this removes more of an attack, and more of the image.
+INPUT_NOISE, NOISE_WIDTH = 17 / 255, 0.85
 IMAGES_PER_STEP, TILES_PER_IMAGE = 4, 2
 CROP, CROPS_PER_GROUP, SMALL_INPUTS_PER_GROUP = 128, 4, 32
 ATTACK_STEPS = (1, 1, 2, 1, 1, 1, 1, 4)
@@ -31,14 +33,13 @@ WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
 
 
 def train_comdefend(network: ComDefend, course: Course) -> Effort:
-    """On tiles of clean images. The small size also learns to ignore white noise of twice eps."""
-    example = course.data.read([0])
-    noise = network.small * INPUT_NOISE * float(course.constraint.draw(example, stream()).std())
+    """On tiles of clean images. The small size also learns to ignore smooth noise."""
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
         images = spatial.extend_to_multiple(course.draw(IMAGES_PER_STEP, rng)[1], TILE)
         tiles = torch.cat([random_crop(images, TILE, rng) for _ in range(TILES_PER_IMAGE)])
-        code = network.code(tiles + noise * gaussian_like(tiles, rng))
+        grain = spatial.blur(gaussian_like(tiles, rng), 7, NOISE_WIDTH)
+        code = network.code(tiles + network.small * INPUT_NOISE * grain / grain.std())
         return F.mse_loss(network.decode(code), tiles) + CODE_PENALTY * code.square().mean()
 
     return course.train(network, loss, RATE)

@@ -30,7 +30,8 @@ from foolmeter.targets import classes as mapping
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
 
-DEFAULT_EFFORT = {"images": Effort(steps=30_000, seconds=600), "epochs": Effort(steps=1000)}
+IMAGE_EFFORT = Effort(steps=30_000, seconds=600)
+EPOCHS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 4, 400, 4000
 MOST_TESTED = {"images": 50, "epochs": 1000}
 
 
@@ -76,7 +77,8 @@ def harden(
     chosen = design(defence_named(defence, samples), size, align, samples)
     eps = default_eps(samples.domain) if eps is None else str(eps)
     bound = constraint_for(eps, norm, samples)
-    effort = training_limit(minutes, steps, DEFAULT_EFFORT[samples.domain.noun])
+    usual = Effort(steps=min(max(len(samples) // EPOCHS_PER_STEP, FEWEST_STEPS), MOST_STEPS))
+    effort = training_limit(minutes, steps, IMAGE_EFFORT if samples.domain.is_image else usual)
     loaded = open_model(model, Loading(place, allow_pickle=allow_pickle))
     loaded.adapt_to(samples)
     path = None if out is None else Path(out).expanduser()

@@ -34,7 +34,7 @@ class HopSkipJump(Search):
             if not len(rows := hunt.active()):
                 return
             if iteration == 1:
-                change[rows] = along_ray(hunt, rows, change[rows], steps)
+                change[rows] = _back_to_boundary(hunt, rows, change[rows], steps)
             # The last estimate is cut short, to leave the queries that make use of it.
             spare = int(hunt.left[rows].median()) - steps - 2
             probes = max(2, min(int(FIRST_PROBES * iteration**0.5), spare))
