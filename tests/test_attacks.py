@@ -47,6 +47,20 @@ def test_every_attack_keeps_the_shape_the_bound_and_the_count(name, shape, count
     assert run.queries.setup <= 16 and found["queries"].max() <= (70 if "stop" in found else 1)
 
 
+@pytest.mark.parametrize("name", ATTACKS)
+def test_every_attack_reads_one_sigmoid_column_and_labels_in_a_column(name):
+    model, x, y = problem(count=24)
+
+    class Sigmoid(torch.nn.Module):
+        def forward(self, batch):
+            return model(batch).diff().sigmoid()
+
+    options = means_for(name, model, x) | {"attack": name, "eps": "1sd", "queries_per_input": 20}
+    report = audit(Sigmoid(), (x, y[:, None] + 769), **options)
+    found = shards(report)
+    assert report.clean.accuracy == 1 and np.array_equal(found["after"], model.labels(found["X"]))
+
+
 @pytest.mark.parametrize("name", ["white-box", "fgsm"])
 @pytest.mark.parametrize("shape", [(3, 64), (3, 12, 12)])
 @pytest.mark.parametrize(("norm", "eps", "dual"), [("linf", 5 / 255, 1), ("l2", 0.3, 2)])

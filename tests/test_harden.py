@@ -69,6 +69,16 @@ def test_comdefend_learns_to_rebuild_images_and_needs_no_gradients(shapes_file, 
     assert done.attack == "guided"
 
 
+@pytest.mark.parametrize("name", ["comdefend", "denoiser"])
+def test_the_published_sizes_train_and_reopen(name, tmp_path):
+    model, x, _ = problem((3, 16, 16), 6)
+    done = harden(model, x, name, tmp_path / "h.safetensors", size="published", steps=1, limit=1)
+    inputs = torch.tensor(x[:2])
+    reopened = foolmeter.load_hardened(tmp_path / "h.safetensors", model)
+    assert torch.equal(reopened(inputs), done.model(inputs))
+    assert not torch.equal(done.model(inputs), model(inputs))
+
+
 def test_an_interrupted_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
     model, data = fragile()
     whole = harden(model, data, "adversarial", steps=30, limit=2)

@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 import torch
@@ -159,3 +162,14 @@ def test_every_awkward_size_can_be_audited_even_a_black_pixel(real_data):
     ] * 2
     black = audit(model, np.zeros((1, 3, 1, 1), np.uint8))
     assert "relative_l2" not in black.runs[0].distortion and "Examples: noise" in black.html()
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [10_000, 60_000])
+def test_an_image_bomb_is_refused_from_its_header(tmp_path, side):
+    Image.new("1", (1, 1)).save(path := tmp_path / "bomb.png")
+    header = b"IHDR" + struct.pack(">II", side, side) + path.read_bytes()[24:29]
+    content = path.read_bytes()
+    path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+    with pytest.raises(InputError, match=r"bomb\.png.*pixels"):
+        load_data(tmp_path)

@@ -93,15 +93,8 @@ def audit(
         float | None,
         Option(metavar="X", help="Exit with 1 if robust balanced accuracy is below X (0 to 1)."),
     ] = None,
-    input_scale: Annotated[
-        str | None,
-        Option(
-            metavar="X|imagenet|symmetric", help="The scaling that the model expects and lacks."
-        ),
-    ] = None,
-    output: Annotated[
-        str | None, Option(metavar="NAME", help="Which output of an ONNX file or a server to read.")
-    ] = None,
+    input_scale: shared.InputScale = None,
+    output: shared.Output = None,
     rate_limit: Annotated[
         float, Option(metavar="N", help="The most requests a second to a server.")
     ] = 10,

@@ -48,6 +48,7 @@ def generator(
             metavar="E", help="The paper's soft RMS budget.  [default: 0.05 for wgap, none for gap]"
         ),
     ] = None,
+    allow_pickle: shared.AllowPickle = False,
     seed: shared.Seed = 0,
     device: shared.Device = None,
     quiet: shared.Quiet = False,

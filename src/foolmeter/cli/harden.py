@@ -42,6 +42,8 @@ def harden(
         int | None,
         Option(metavar="N", help="Test on at most this many.  [default: 50 images, 1,000 epochs]"),
     ] = None,
+    input_scale: shared.InputScale = None,
+    output: shared.Output = None,
     allow_pickle: shared.AllowPickle = False,
     seed: shared.Seed = 0,
     device: shared.Device = None,

@@ -30,6 +30,13 @@ Target = Annotated[str | None, Option(metavar="CLASS", help="Aim at this class."
 Classes = Annotated[
     str | None, Option(metavar="A,B,...", help="The label of each score column, or 0..999.")
 ]
+InputScale = Annotated[
+    str | None,
+    Option(metavar="X|imagenet|symmetric", help="The scaling that the model expects and lacks."),
+]
+Output = Annotated[
+    str | None, Option(metavar="NAME", help="Which output of an ONNX file or a server to read.")
+]
 Steps = Annotated[int | None, Option(metavar="N", help="Train for steps, not minutes.")]
 AllowPickle = Annotated[
     bool,

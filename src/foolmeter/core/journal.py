@@ -1,6 +1,8 @@
 """An append-only record of one task's queries, so that a crash neither hides nor loses them."""
 
 import json
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,13 +14,14 @@ from typing import Any
 class Journal:
     """Rows are entered before they are sent, and an attacker's answers once they are back.
 
-    ``answers`` holds those that an earlier, interrupted attempt paid for.
+    ``answers`` holds those that an earlier, interrupted attempt paid for. ``pace`` is the seconds
+    per row of the fastest call: a model's first and smallest calls are far slower than its use.
     """
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self.rows: Counter[str] = Counter()
-        self.seconds = 0.0
+        self.seconds, self.pace = 0.0, math.inf
         self.answers: dict[str, str] = {}
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,9 +43,10 @@ class Journal:
     def sending(self, phase: str, rows: int) -> Iterator[None]:
         """Enter rows that are about to be sent, and then any that `note_retry` adds."""
         self.enter(phase=phase, rows=rows)
-        token = _sending.set(self)
+        token, started = _sending.set(self), time.perf_counter()
         try:
             yield
+            self.pace = min(self.pace, (time.perf_counter() - started) / rows)
         finally:
             _sending.reset(token)
 
@@ -50,6 +54,7 @@ class Journal:
         if "rows" in entry:
             self.rows[entry["phase"]] += entry["rows"]
         self.seconds += entry.get("seconds", 0.0)
+        self.pace = min(self.pace, entry.get("pace", math.inf))
 
 
 _sending: ContextVar[Journal | None] = ContextVar("sending", default=None)

@@ -1,8 +1,6 @@
 """The only way to the audited model. `Meter` counts rows; `Oracle` adds an attacker's limits."""
 
-import time
 from base64 import b64decode, b64encode
-from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -40,7 +38,6 @@ class Meter:
         self, model: Callable[[Tensor], Answers], journal: Journal, batch_size: int = 64
     ) -> None:
         self._model, self.journal, self._batch_size = model, journal, batch_size
-        self.paces: deque[float] = deque(maxlen=100)  # the seconds per row of the latest calls
 
     def ask(self, x: Tensor, phase: str, retry: bool = False) -> Answers:
         """Once the model has raised, rows go singly, so that one bad row spoils no others.
@@ -52,10 +49,8 @@ class Meter:
         while start < len(x):
             part = x[start : start + rows_per_call(x, self._batch_size)]
             try:
-                started = time.perf_counter()
                 with self.journal.sending(phase, len(part)), torch.no_grad():
                     parts.append(self._model(part))
-                self.paces.append((time.perf_counter() - started) / len(part))
             except UnreachableError:
                 raise
             except ModelError:

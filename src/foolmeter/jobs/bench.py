@@ -1,5 +1,6 @@
 """A model with the audited inputs in batches, and its clean predictions: what all runs share."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -26,6 +27,7 @@ class Bench:
         self.case, self.store, self.options = case, store, case.brief.options
         self.votes = VOTES_IF_RANDOM if case.kit.answers_at_random else 1
         self.batch_size = case.examined.batch_size or self.options.batch_size
+        self.seconds_per_input = math.inf
         self.batches = list(case.audited.batches())
         draws = [self.votes, self.options.seed] if self.votes > 1 else None
         self.key = key_of(__version__, case.examined.key, case.audited.key, draws)
@@ -42,7 +44,9 @@ class Bench:
     def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
         """A stored task, in which a random defence's or module's draws are seeded too."""
         with seeded(stream(self.options.seed, name)):
-            return self.store.task(name, work)
+            finished = self.store.task(name, work)
+        self.seconds_per_input = min(self.seconds_per_input, finished.journal.pace)
+        return finished
 
     def clean_labels(self, number: int) -> Tensor:
         return torch.from_numpy(self.before[self.batches[number]]).to(self.case.kit.device)
@@ -56,17 +60,10 @@ class Bench:
             rows |= {"y": y, "wrong_already": (rows["before"] != y) & (rows["before"] != FAILED)}
         return rows
 
-    @property
+    @cached_property
     def before(self) -> Rows:
         """The model's prediction for each clean input."""
-        return self._clean["before"]
 
-    @property
-    def seconds_per_input(self) -> float:
-        return float(self._clean["pace"])
-
-    @cached_property
-    def _clean(self) -> Arrays:
         def work(journal: Journal) -> Arrays:
             judge = self.judge(journal)
             labels = self.collect(
@@ -75,9 +72,9 @@ class Bench:
             if (labels == FAILED).all():
                 reason = self.case.examined.reading.last_error
                 raise ModelError(f"The model failed on every clean input. {reason}")
-            return {"before": labels, "pace": np.array(np.median(judge.meter.paces))}
+            return {"before": labels}
 
-        return self.task(f"tasks/clean-{self.key}", work).read()
+        return self.task(f"tasks/clean-{self.key}", work).read()["before"]
 
     def collect(self, title: str, labels_of: Callable[[int], np.ndarray]) -> Rows:
         """One label for each audited input, from a function of the batch's number."""

@@ -80,7 +80,7 @@ def _setting(case: Case) -> list[Finding]:
     units = (
         "0 to 1"
         if domain.is_image
-        else f"{domain.unit or 'No unit stated'}, standard deviation {data.std:.3g}"
+        else f"{domain.unit or 'No unit stated'}, standard deviation {case.brief.data.std:.3g}"
     )
     if model.input_scale:
         units += f", then --input-scale {model.input_scale}"

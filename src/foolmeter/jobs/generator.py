@@ -47,6 +47,7 @@ def train_generator(
     target: str | int | None = None,
     mode: str | None = None,
     paper_budget: float | None = None,
+    allow_pickle: bool = False,
     seed: int = 0,
     device: str | None = None,
     quiet: bool = False,
@@ -66,7 +67,9 @@ def train_generator(
         minutes, steps, Effort(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
     )
     bound = constraint_for(default_eps(samples.domain) if eps is None else str(eps), norm, samples)
-    models = [read_surrogate(one, samples, Loading(place)) for one in several(surrogate)]
+    models = [
+        read_surrogate(one, samples, Loading(place, allow_pickle)) for one in several(surrogate)
+    ]
     if not models:
         raise InputError("A generator needs at least one --surrogate to train against.")
     blueprint = design.blueprint(samples, _working_shape(samples, models[0]), bound)

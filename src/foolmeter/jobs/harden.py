@@ -63,6 +63,8 @@ def harden(
     steps: int | None = None,
     classes: Any = (),
     limit: int | None = None,
+    input_scale: str | float | None = None,
+    output: str | None = None,
     allow_pickle: bool = False,
     seed: int = 0,
     device: str | None = None,
@@ -79,7 +81,8 @@ def harden(
     bound = constraint_for(eps, norm, samples)
     usual = Effort(steps=min(max(len(samples) // EPOCHS_PER_STEP, FEWEST_STEPS), MOST_STEPS))
     effort = training_limit(minutes, steps, IMAGE_EFFORT if samples.domain.is_image else usual)
-    loaded = open_model(model, Loading(place, allow_pickle=allow_pickle))
+    scale = None if input_scale is None else str(input_scale)
+    loaded = open_model(model, Loading(place, allow_pickle, output=output, input_scale=scale))
     loaded.adapt_to(samples)
     path = None if out is None else Path(out).expanduser()
     if path is not None:

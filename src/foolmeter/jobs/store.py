@@ -52,7 +52,7 @@ class Store:
             return finished
         started = time.perf_counter()
         arrays = work(finished.journal)
-        finished.journal.enter(seconds=time.perf_counter() - started)
+        finished.journal.enter(seconds=time.perf_counter() - started, pace=finished.journal.pace)
         self.put(name, arrays)
         return finished
 

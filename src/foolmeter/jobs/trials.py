@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from foolmeter.attacks.references import WhiteBox
 from foolmeter.core import progress
@@ -18,7 +19,8 @@ from foolmeter.jobs.runner import Result, execute
 from foolmeter.jobs.shields import Shield
 from foolmeter.jobs.store import Finished, Store
 
-DRAWS_PER_GRADIENT = 4
+# A wide margin, so that a success holds under draws that the attack has not seen.
+AGAINST_RANDOM: dict[str, Any] = {"copies": 4, "enough": 3.0}
 
 
 @dataclass
@@ -59,7 +61,7 @@ def _adapts(run: Run, case: Case) -> bool:
 def _afresh(run: Run, case: Case) -> Run:
     """Against a random defence, gradients are an expectation over its draws."""
     if isinstance(run.attack, WhiteBox) and case.kit.answers_at_random:
-        return replace(run, attack=WhiteBox(replace(run.attack.ascent, copies=DRAWS_PER_GRADIENT)))
+        return replace(run, attack=WhiteBox(replace(run.attack.ascent, **AGAINST_RANDOM)))
     return run
 
 

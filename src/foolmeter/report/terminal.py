@@ -2,7 +2,7 @@
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from foolmeter.core.samples import Record
 from foolmeter.report import defences, verdict
@@ -17,7 +17,9 @@ def _console() -> Console:
 
 
 def _table(first: str, *headings: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(
+        Column(first, overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
     for heading in headings:
         table.add_column(heading, justify="right")
     return table
@@ -43,9 +45,7 @@ def print_summary(results: Record) -> None:
 
 
 def _defence_table(results: Record) -> Table:
-    table = _table(
-        "defence", "clean BCA", "time", "flipped, unaware", "flipped, aware", "robust BCA"
-    )
+    table = _table("defence", "clean BCA", "time", "flipped: unaware", "aware", "robust BCA")
     for entry in results["defences"]:
         last = entry["verdicts"][-1]
         table.add_row(
