@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 from commands import MOBILENET, command
 from common import WORK, data_path, record
 
@@ -16,13 +17,17 @@ SEARCH = "--attack", "square", "--access", "scores", "--queries-per-input", 3
 
 
 def eeg(folder):
-    figures, model, rng = {}, folder / "model.safetensors", np.random.default_rng(0)
+    figures, model, rng = {}, folder / "model.onnx", np.random.default_rng(0)
     for count in (2_000, 20_000):
         x, y = rng.standard_normal((count, 64, 512), dtype=np.float32), np.arange(count) % 2
         x[:, 0] += 0.1 * y[:, None]
         np.savez(data := folder / "data.npz", X=x, y=y)
         if not model.exists():
-            foolmeter.train("eegnet", (x[:200] + 1e-3, y[:200]), model, epochs=5, quiet=True)
+            network = foolmeter.train("eegnet", (x[:200], y[:200]), epochs=2, quiet=True)
+            shapes = ({0: torch.export.Dim("batch")},)
+            torch.onnx.export(
+                network, (torch.tensor(x[:2]),), model, dynamic_shapes=shapes, verbose=False
+            )
         size = {"data_mb": x.nbytes / 2**20}
         del x
         out = "--out", folder / f"epochs-{count}"

@@ -21,7 +21,7 @@ NETWORKS = {"resnet": "timm:resnet18.a1_in1k", "mobilenet": "timm:mobilenetv3_sm
 IMAGES, SIDE, EPOCHS, BUDGET, ONE_OFF = 50, 224, 100, 1000, 1000
 IMAGE_EPS = (0.001 * 3 * SIDE**2) ** 0.5
 CELLS = [
-    *(("scores", "resnet", name) for name in ("guided", "gfcs", "prgf", "square", "guided alone")),
+    *(("scores", "resnet", name) for name in ("guided", "gfcs", "prgf")),
     *(("distortion", "mobilenet", name) for name in ("guided alone", "hopskipjump", "art")),
     *(
         ("labels", target, name)
@@ -29,7 +29,7 @@ CELLS = [
         for name in ("guided", "hopskipjump", "art", "white-box")
     ),
     *(("square", "motor2-eegnet", name) for name in ("square", "art")),
-    ("overhead", "resnet", "hopskipjump"),
+    *(("overhead", "resnet", name) for name in ("hopskipjump", "square")),
 ]
 
 
@@ -71,6 +71,8 @@ def on_images(task, target, name):
     options |= {"scores": {"access": "scores"}, "distortion": {"minimise": True}}.get(
         task, {"queries_per_input": 150}
     )
+    if name == "square":
+        options |= {"access": "scores", "eps": IMAGE_EPS / 8}
     if name == "prgf":  # only its median is compared, and its failures would take most of the time
         options["queries_per_input"] = 200
     return ours(model, model.network, images()[: 13 if task == "overhead" else None], **options)

@@ -54,8 +54,9 @@ def cells(quick):
         return first
     # A run of 3,200 starts from up to 400 real epochs, so 400 labels need a run of their own.
     rivals = [(name, budget) for budget in (400, 3200) for name in PUBLISHED]
-    reported = grid(REPORTED, SEEDS, *few, ("copycat", 400), *rivals, ("substitute", 3200))
-    ablations = grid(TUNING, SEEDS, *((name, 400) for name in ABLATIONS))
+    reported = grid(REPORTED, SEEDS, *few, ("copycat", 400), *rivals)
+    reported += grid(REPORTED, SEEDS[:2], ("substitute", 3200))
+    ablations = grid(TUNING, SEEDS[:1], *((name, 400) for name in ABLATIONS))
     return list(dict.fromkeys(first + reported + ablations))
 
 

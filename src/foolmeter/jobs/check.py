@@ -64,9 +64,8 @@ def check(model: Any, data: Any, *, quiet: bool = False, **options: Any) -> Chec
         seconds = most * bench.seconds_per_input
     attacks = listed(dict.fromkeys(run.name for run in case.runs), most=40)
     cost = (
-        f"{attacks} on {len(audited):,} {audited.domain.noun}: at most {most:,} "
-        "queries, which take "
-        f"the model {_duration(seconds)}. The attacks' own training and gradients come on top."
+        f"{attacks} on {len(audited):,} {audited.domain.noun}: at most {most:,} queries, "
+        f"which take the model {_duration(seconds)}. The attacks' own work comes on top."
     )
     return Checkup([*findings, Finding("Cost", cost)], most, seconds)
 

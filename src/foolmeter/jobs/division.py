@@ -46,8 +46,7 @@ def divide(
         if (trained | pooled).all():
             raise InputError(
                 f"{owner if by_defence.any() else model.name} was trained on all of {data.name}, "
-                "or set it aside for the "
-                "attacker. Give other data to audit, or train with a --test-share."
+                "or set it aside for the attacker. Give other data, or train with a --test-share."
             )
         audited = data.take(np.flatnonzero(~trained & ~pooled))
         sentences.append(

@@ -58,8 +58,7 @@ def _from_file(path: Path, loading: Loading) -> Model:
     ending = path.suffix.lower()
     if not path.is_file() or ending not in (".safetensors", ".onnx", ".skops", *PICKLED):
         raise InputError(
-            "Cannot load the model "
-            f"{path}{'' if path.exists() else ', which does not exist'}. Give "
+            f"Cannot load {path}{'' if path.exists() else ', which does not exist'}. Give "
             "an .onnx or .skops file, a .safetensors file of foolmeter's, timm:NAME, hf:NAME, a "
             "server's URL, or file.py:object for any model that Python can build."
         )

@@ -66,7 +66,7 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
 
 @dataclass
 class Model:
-    """``key`` is set only where content alone decides the answers: our files, and timm.
+    """``key`` is set only where content alone decides the answers: our files, and hub models.
 
     ``shape`` has None for a side that may vary. ``aliases`` are further names for the classes.
     ``parts`` holds the digests of the inputs that ``foolmeter train`` used or set aside.
@@ -148,8 +148,7 @@ class Model:
         if self.shape is not None and not matches(self.shape, data.shape):
             raise InputError(
                 f"{self.name} takes inputs of shape {declared_text(self.shape)}, but "
-                f"{data.name} holds "
-                f"{shape_text(data.shape)}."
+                f"{data.name} holds {shape_text(data.shape)}."
             )
         domain = data.domain
         if self.sfreq and domain.sfreq and abs(self.sfreq / domain.sfreq - 1) > 1e-3:
