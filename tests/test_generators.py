@@ -90,7 +90,7 @@ def test_fast_beats_noise_on_images_with_no_queries(shapes_file, shapes_model):
     ).runs
     assert wgap.flip_rate > noise.flip_rate + 0.3
     assert wgap.distortion.relative_l2 == pytest.approx(0.08, rel=0.01)
-    assert wgap.queries == {"setup": 0, "per_input_total": 0, "per_input_median": 0}
+    assert not any(wgap.queries.values())
 
 
 def test_fast_reaches_a_target(shapes_file, shapes_model):
