@@ -10,11 +10,16 @@ from foolmeter.attacks.ascent import FGSM, Ascent, Goal
 from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage, Surrogate
 from foolmeter.attacks.transforms import vary_image, vary_signal
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.domain import Domain
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.oracle import FAILED
 
 IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_image, copies=2, smoothing=0.7)
 SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)
+
+
+def transfer_ascent(domain: Domain) -> Ascent:
+    return IMAGE_TRANSFER if domain.is_image else SIGNAL_TRANSFER
 
 
 def goal_on(surrogate: Surrogate, labels: Tensor, target: int | None) -> Goal:
@@ -42,8 +47,7 @@ class Transfer(Attack):
     def prepare(
         self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
     ) -> Proposer:
-        iterative = IMAGE_TRANSFER if constraint.domain.is_image else SIGNAL_TRANSFER
-        ascent = FGSM if self.one_step else iterative
+        ascent = FGSM if self.one_step else transfer_ascent(constraint.domain)
 
         def propose(x: Tensor, labels: Tensor, rng: torch.Generator) -> Tensor:
             goals = [goal_on(surrogate, labels, kit.target) for surrogate in kit.surrogates]

@@ -21,12 +21,9 @@ def demo(
 
 
 def _saved(path: Path, arrays: dict[str, Any]) -> Path:
-    import numpy as np
+    from foolmeter.core.files import write_npz
 
-    from foolmeter.core.files import atomic
-
-    with atomic(path) as file:
-        np.savez(file, **arrays)
+    write_npz(path, arrays)
     return path
 
 

@@ -39,7 +39,7 @@ def read_mat(path: Path) -> tuple[dict[str, Any], float]:
             f"{path} holds several FieldTrip data sets: {listed(structures)}. Save one alone."
         )
     if structures:
-        return _fieldtrip(path, *structures.values())
+        return _fieldtrip(*structures.values())
     renamed = {
         SYNONYMS.get(name.casefold(), name): value for name, value in variables.items()
     } | variables
@@ -61,7 +61,7 @@ def _trials_first(path: Path, x: np.ndarray, trials: int) -> np.ndarray:
     return x.transpose(2, 0, 1) if x.shape[2] == trials else x
 
 
-def _fieldtrip(path: Path, data: dict[str, Any]) -> tuple[dict[str, Any], float]:
+def _fieldtrip(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
     channels, times = np.ravel(data["label"]), data.get("time", [0.0])
     times = np.ravel(times[0] if isinstance(times, list) else times)
     trials = (

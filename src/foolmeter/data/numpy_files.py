@@ -11,7 +11,6 @@ from typing import IO
 import numpy as np
 
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import atomic
 from foolmeter.core.samples import Arrays, Samples
 from foolmeter.data.arrays import check_size, known_fields, typed_labels
 from foolmeter.data.shaping import label_fields
@@ -81,8 +80,3 @@ def _as_typed(subjects: np.ndarray | None) -> np.ndarray | None:
     """Numbers stay numbers, unless that would change their spelling."""
     typed = None if subjects is None else typed_labels(subjects.tolist())
     return typed if typed is not None and (typed.astype(str) == subjects).all() else subjects
-
-
-def write_npz(path: Path, arrays: Arrays) -> None:
-    with atomic(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)

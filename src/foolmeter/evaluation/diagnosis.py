@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import binomtest
 from torch import Tensor
 
 from foolmeter.core.journal import Journal
@@ -28,13 +26,15 @@ class Sample:
     answers: Rows
 
 
-def at_chance(answers: Rows, y: Rows, subjects: np.ndarray | None = None) -> bool:
-    bounds = Scorecard(answers, y, subjects).clean()["balanced_accuracy_interval"]
+def at_chance(answers: Rows, y: Rows) -> bool:
+    bounds = Scorecard(answers, y).clean()["balanced_accuracy_interval"]
     return bounds is not None and len(np.unique(y)) > 1 and bounds[0] <= 1 / len(np.unique(y))
 
 
 def _surely_better(other: Rows, answers: Rows, y: Rows) -> bool:
     """By a sign test, and by a clear gain in balanced accuracy."""
+    from scipy.stats import binomtest  # slow to import, and most audits never get here
+
     won, lost = ((a == y) & (b != y) for a, b in ((other, answers), (answers, other)))
     gain = np.mean([won[y == label].mean() - lost[y == label].mean() for label in np.unique(y)])
     trials = int(won.sum() + lost.sum())
@@ -67,6 +67,8 @@ def better_scale(
 
 def better_order(answers: Rows, data: Samples) -> str | None:
     """Whether its answers would be far more often right if they stood for other labels."""
+    from scipy.optimize import linear_sum_assignment
+
     assert data.classes is not None and data.y is not None
     if (count := len(data.classes)) > MOST_CLASSES:
         return None

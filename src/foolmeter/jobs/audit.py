@@ -65,7 +65,7 @@ def _save_substitute(result: Result, case: Case, store: Store) -> str | None:
 
 def _exhibit(result: Result, case: Case, store: Store) -> str | None:
     """Store what the figures need. The rows that pass through an image model's layers count."""
-    if not result.run.exhibited or result.failure:
+    if not result.run.illustrated or result.failure:
         return None
     model = case.brief.model
     inspected = model.network if case.audited.domain.is_image else None

@@ -29,15 +29,13 @@ def _most(bench: Bench) -> int:
             each = options.queries_per_input
         else:
             points += len(EPS_SWEEP) * run.sweeps_eps
-            points += (
-                most_stages(options.queries) - 1 if attack.learner and run.traces_learning else 0
-            )
+            points += most_stages(options.queries) - 1 if attack.learner and run.illustrated else 0
         gradients = (
             attack.ascent.steps * attack.ascent.draws(run.constraint)
             if isinstance(attack, WhiteBox)
             else 0
         )
         total += count * (min(each, options.queries_per_input) + points * (judging + gradients))
-        if bench.case.audited.domain.is_image and run.exhibited:
+        if bench.case.audited.domain.is_image and run.illustrated:
             total += 2 * min(count, INPUTS_THROUGH_LAYERS) + 1
     return total

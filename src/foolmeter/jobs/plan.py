@@ -47,12 +47,8 @@ class Run:
         return isinstance(self.attack, Search) and not self.replayed
 
     @property
-    def traces_learning(self) -> bool:
-        """Whether it is also judged at smaller one-off budgets."""
-        return not (self.comparison or self.defence)
-
-    @property
-    def exhibited(self) -> bool:
+    def illustrated(self) -> bool:
+        """Whether the report has its figures, and its curve at smaller one-off budgets."""
         return not (self.comparison or self.defence)
 
 

@@ -1,5 +1,6 @@
 """One run's entry in ``results.json``."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -74,13 +75,14 @@ def _curves(result: Result, final: Record, card: Scorecard, clean: Record, budge
         return [{axis: at} | {k: points[at][k] for k in CURVE_FIGURES} for at in sorted(points)]
 
     attack, eps, by_eps = result.run.attack, result.run.constraint.eps, result.by_eps
+    column = cache(result.column)  # each reading opens every shard
     if isinstance(attack, Search) and attack.minimise and result.run.sweeps_eps:
-        by_eps = searches.afters_by_eps(result.column)
+        by_eps = searches.afters_by_eps(column)
     curves: Record = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}
     if result.run.searches:
-        afters = searches.afters_by_budget(result.column, budget)
+        afters = searches.afters_by_budget(column, budget)
         curves["by_queries_per_input"] = curve("queries", afters, budget)
-    elif result.learnt.stages and result.run.traces_learning:
+    elif result.learnt.stages and result.run.illustrated:
         curves["by_queries"] = curve("queries", result.by_queries, result.learnt.queries)
         accuracy, chance = clean["balanced_accuracy"], clean["chance"]
         if accuracy is not None and accuracy > chance:

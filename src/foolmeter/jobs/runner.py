@@ -55,7 +55,7 @@ def execute(bench: Bench, run: Run) -> Result:
             show((number + 1) / len(bench.batches))
     if run.searches:
         return replace(result, failure=_dead_end(result))
-    for stage in stages[:-1] if run.traces_learning else ():
+    for stage in stages[:-1] if run.illustrated else ():
         result.by_queries[stage.queries] = _point(replace(attempt, stage=stage))
     for factor in EPS_SWEEP if run.sweeps_eps else ():
         resized = replace(run, constraint=run.constraint.scaled(factor))

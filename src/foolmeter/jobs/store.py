@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import atomic
+from foolmeter.core.files import write_npz
 from foolmeter.core.journal import Journal
 from foolmeter.core.samples import Arrays
 
@@ -57,8 +57,7 @@ class Store:
         return finished
 
     def put(self, name: str, arrays: Arrays) -> None:
-        with atomic(self.root / f"{name}.npz") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+        write_npz(self.root / f"{name}.npz", arrays)
 
     def get(self, name: str) -> Arrays:
         """What was put under this name; nothing if nothing was."""

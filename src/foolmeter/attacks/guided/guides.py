@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from foolmeter.attacks.ascent import FGSM, Ascent
 from foolmeter.attacks.base import Kit, Surrogate
 from foolmeter.attacks.search.hunt import Hunt
-from foolmeter.attacks.transfer import IMAGE_TRANSFER, SIGNAL_TRANSFER, goal_on
+from foolmeter.attacks.transfer import goal_on, transfer_ascent
 
 
 @dataclass(frozen=True)
@@ -34,5 +34,5 @@ class Guide:
 
 def surrogate_guides(kit: Kit) -> list[Guide]:
     """A surrogate of other classes cannot aim at a target."""
-    ascent = IMAGE_TRANSFER if kit.audited.domain.is_image else SIGNAL_TRANSFER
+    ascent = transfer_ascent(kit.audited.domain)
     return [Guide(one, ascent) for one in kit.surrogates if one.same_classes or kit.target is None]

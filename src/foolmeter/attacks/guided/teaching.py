@@ -34,16 +34,15 @@ class Tutor:
     def find(cls, hunt: Hunt, stage: Stage | None, memory: Memory) -> "Tutor | None":
         """The remembered substitute, or the one-off one, or else one made from the clean labels."""
         student, kit = CommitteeStudent(), hunt.kit
-        remembered = under("substitute.", memory)
-        if not remembered and stage is None:
+        if remembered := under("substitute.", memory):
+            return cls(restored(student.build, kit, remembered))
+        if stage is None:
             known = _lesson(hunt, hunt.x, hunt.clean)
             if len(known.y.unique()) < 2:
                 return None
             first, train = student.start(known, kit, hunt.rng)
             train(known, len(known))
             return cls(first, known, train)
-        if remembered or stage is None:
-            return cls(restored(student.build, kit, remembered))
         model = restored(student.build, kit, stage.weights)
         known = Labelled(**{name: value.to(kit.device) for name, value in stage.examples.items()})
         tutor = cls(model, known, student.resume(model, known, hunt.rng))

@@ -1,4 +1,4 @@
-"""Random directions that need no model: patches of one wavelet band, and smooth shapes."""
+"""Random directions that need no model: patches of one wavelet band, and reweighted parts."""
 
 import torch
 from torch import Tensor

@@ -1,17 +1,16 @@
 """GFCS (Lord, Mueller and Bertinetto 2022): surrogates' gradients first, their coimage second."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from foolmeter.attacks.ascent import FGSM, advance
+from foolmeter.attacks.ascent import FGSM, Goal, advance
 from foolmeter.attacks.base import Needs, Surrogate
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
 from foolmeter.attacks.search.hunt import Hunt
-from foolmeter.attacks.transfer import goal_on
 
 
 @dataclass(frozen=True)
@@ -65,5 +64,5 @@ def _direction(
     weights = torch.where(
         spent[:, None], mix - mix.mean(1, keepdim=True), pair if target is None else -pair
     )
-    goal = replace(goal_on(surrogate, lead, target), labels=lead, weights=weights)
+    goal = Goal(surrogate.scores, lead, weights=weights)
     return FGSM.gradient([goal], x, change, hunt.constraint, hunt.rng)

@@ -10,7 +10,7 @@ from torch import Tensor
 from foolmeter.attacks.base import Kit
 from foolmeter.core.constraints import NORMS, Constraint
 from foolmeter.core.losses import margin
-from foolmeter.core.oracle import FAILED, Answers, Oracle, rows_per_call
+from foolmeter.core.oracle import FAILED, Oracle, rows_per_call
 from foolmeter.core.rounding import SLACK
 from foolmeter.core.spatial import per_input
 
@@ -155,12 +155,11 @@ class Hunt:
         return commonest, told
 
     def _send(self, sent: Tensor, inputs: Tensor, focus: Tensor | None) -> tuple[Tensor, Tensor]:
-        oracle = self._oracle
-        if self.scored:
-            labels, scores = oracle.scores(sent, self.kit.n_classes, inputs, focus)
-        else:
-            labels, scores = Answers(oracle.labels(sent, inputs))
-        return labels, sent.new_empty(len(sent), 0) if scores is None else scores
+        if not self.scored:
+            return self._oracle.labels(sent, inputs), sent.new_empty(len(sent), 0)
+        labels, scores = self._oracle.scores(sent, self.kit.n_classes, inputs, focus)
+        assert scores is not None
+        return labels, scores
 
     def _reply(self, inputs: Tensor, labels: Tensor, scores: Tensor) -> Reply:
         clean, target = self.labels[inputs], self.kit.target
