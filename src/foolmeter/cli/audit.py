@@ -99,6 +99,12 @@ def audit(
         float, Option(metavar="N", help="The most requests a second to a server.")
     ] = 10,
     timeout: Annotated[float, Option(metavar="S", help="Seconds to wait for a server.")] = 60,
+    workers: Annotated[
+        int | None,
+        Option(metavar="N", help="Share the tasks among N processes.  [default: this one alone]"),
+    ] = None,
+    threads: shared.Threads = None,
+    scheduler: shared.Scheduler = None,
     allow_pickle: shared.AllowPickle = False,
     quiet: shared.Quiet = False,
     **options: Any,

@@ -46,6 +46,10 @@ Seed = Annotated[int, Option(metavar="S", help="The same seed gives the same res
 Device = Annotated[
     str | None, Option(metavar="D", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
 ]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads for each worker.  [default: 1]")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the tasks on this Dask scheduler's workers.")
+]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 EPS_HELP = (
     "The size of the perturbation: a number or fraction in the data's units, 0.1sd, 1uV, or 5% "

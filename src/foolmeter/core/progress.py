@@ -28,6 +28,11 @@ def say(message: str) -> None:
         _console.print(message)
 
 
+def warn(message: str) -> None:
+    """Say why nothing is happening, even under a bar or ``--quiet``."""
+    _console.print(message)
+
+
 @contextmanager
 def bar(title: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the share done. Only the outermost bar is shown."""

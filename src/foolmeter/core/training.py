@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from foolmeter.core import progress
@@ -15,6 +16,7 @@ from foolmeter.core.errors import InputError
 from foolmeter.core.files import load_tensors, prefixed, save_tensors, under
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
+FEWEST_STEPS_TO_LEVEL, LATE_SHARE = 1000, 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Effort:
 
     def share_of(self, limit: "Effort") -> float:
         return max(self.steps / limit.steps, self.seconds / limit.seconds)
+
+
+@dataclass(frozen=True)
+class Trained(Effort):
+    """The effort spent, and whether early stopping ended it or the loss had stopped falling."""
+
+    levelled: bool = False
 
 
 @dataclass
@@ -60,14 +69,15 @@ def optimise(
     stopping: EarlyStopping | None = None,
     checkpoint: Path | None = None,
     title: str = "",
-) -> Effort:
+) -> Trained:
     """Minimise ``loss_at(step)``, leave the module in eval mode, and return the effort spent.
 
     With ``checkpoint``, training goes on from that file, whose effort counts towards the limit.
     """
-    done = Effort(0, 0.0)
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    done, losses = Effort(0, 0.0), torch.zeros(0)
     if checkpoint is not None and checkpoint.exists():
-        done = _resume(checkpoint, module, optimiser)
+        done, losses = _resume(checkpoint, module, optimiser)
         progress.say(f"Resuming after {done.steps} steps ({done.seconds:.0f} s of training).")
     started, saved = time.monotonic() - done.seconds, done
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
@@ -82,25 +92,40 @@ def optimise(
             optimiser.zero_grad()
             loss = loss_at(step)
             # Naming the inputs leaves the gradients of a borrowed surrogate untouched.
-            loss.backward(inputs=[p for group in optimiser.param_groups for p in group["params"]])
+            loss.backward(inputs=weights)
             optimiser.step()
+            if step == len(losses):
+                losses = F.pad(losses.to(loss.device), (0, max(step, FEWEST_STEPS_TO_LEVEL)))
+            losses[step] = loss.detach()
             if after_step is not None:
                 after_step(step)
             done = Effort(step + 1, time.monotonic() - started)
             show(done.share_of(limit))
             if checkpoint and done.seconds - saved.seconds > SECONDS_BETWEEN_CHECKPOINTS:
-                saved = _save(checkpoint, module, optimiser, done)
+                saved = _save(checkpoint, module, optimiser, done, losses)
             if stopping is not None and done.steps % stopping.every == 0:
                 if stopping.exhausted(module.eval()):
                     break
                 module.train()
     if checkpoint is not None and saved != done:
-        _save(checkpoint, module, optimiser, done)
+        _save(checkpoint, module, optimiser, done, losses)
     if stopping is not None and stopping.weights is not None:
         module.load_state_dict(stopping.weights)
     _check_finite(module, done)
     module.eval()
-    return done
+    if stopping is not None:
+        return Trained(done.steps, done.seconds, stopping.misses >= stopping.patience)
+    return Trained(done.steps, done.seconds, has_levelled(losses[: int(done.steps)]))
+
+
+def has_levelled(losses: Tensor) -> bool:
+    """Whether the last quarter's gain on the third is surely under a tenth of the whole gain."""
+    if len(losses) < FEWEST_STEPS_TO_LEVEL:
+        return False
+    third, last = losses.tensor_split(4)[2:]
+    error = (third.var() / len(third) + last.var() / len(last)).sqrt()
+    whole = losses[: len(losses) // 20].mean() - last.mean()
+    return bool(third.mean() - last.mean() + 2 * error < LATE_SHARE * whole > 0)
 
 
 def _check_finite(module: nn.Module, done: Effort) -> None:
@@ -111,16 +136,18 @@ def _check_finite(module: nn.Module, done: Effort) -> None:
         )
 
 
-def _save(path: Path, module: nn.Module, optimiser: Optimizer, done: Effort) -> Effort:
+def _save(
+    path: Path, module: nn.Module, optimiser: Optimizer, done: Effort, losses: Tensor
+) -> Effort:
     _check_finite(module, done)
-    tensors = prefixed("module.", module.state_dict())
+    tensors = prefixed("module.", module.state_dict()) | {"losses": losses[: int(done.steps)]}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= prefixed(f"optimiser.{number}.", state)
     save_tensors(path, "checkpoint", tensors, asdict(done))
     return done
 
 
-def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> Effort:
+def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> tuple[Effort, Tensor]:
     tensors, details = load_tensors(path, "checkpoint")
     module.load_state_dict(under("module.", tensors))
     whole = optimiser.state_dict()
@@ -132,4 +159,4 @@ def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> Effort:
         for name, moment in state.items():
             if moment.shape == weight.shape:
                 state[name] = torch.empty_like(weight).copy_(moment)
-    return Effort(**details)
+    return Effort(**details), tensors["losses"]

@@ -10,7 +10,7 @@ from foolmeter.attacks.ascent import Ascent, Goal
 from foolmeter.attacks.base import Scorer
 from foolmeter.core.keys import uniform
 from foolmeter.core.oracle import FAILED
-from foolmeter.core.training import Effort
+from foolmeter.core.training import Trained
 from foolmeter.defences.lessons import Course
 from foolmeter.models.fitting import class_weights, cross_entropy
 from foolmeter.models.layers import Network
@@ -41,7 +41,7 @@ def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
 
 def train_adversarially(
     front: nn.Module, network: Networked, read: Scorer, method: str, course: Course
-) -> Effort:
+) -> Trained:
     """Go on training ``network`` in place, on examples made afresh against it at every step.
 
     ``read`` turns its output into log-probabilities. Classes count alike, as in balanced accuracy.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Samples
-from foolmeter.core.training import Effort, optimise
+from foolmeter.core.training import Effort, Trained, optimise
 
 # From a step's random stream, the share of the training that is done, and its number.
 Loss = Callable[[torch.Generator, float, int], Tensor]
@@ -39,7 +39,7 @@ class Course:
         loss: Loss,
         rate: float,
         after_step: Callable[[int], None] | None = None,
-    ) -> Effort:
+    ) -> Trained:
         """Adam, at a rate that warms up and then falls along a cosine.
 
         A step depends on its number alone, so a resumed run ends as an unbroken one would.

@@ -17,7 +17,7 @@ from foolmeter.core.distortion import TINY, dot
 from foolmeter.core.features import features, find_blocks
 from foolmeter.core.keys import gaussian_like, pick, stream
 from foolmeter.core.oracle import FAILED
-from foolmeter.core.training import Effort
+from foolmeter.core.training import Trained
 from foolmeter.defences.comdefend import TILE, ComDefend
 from foolmeter.defences.lessons import Course
 
@@ -32,7 +32,7 @@ STEPS_PER_GROUP, GROUPS_KEPT = 8, 256
 WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
 
 
-def train_comdefend(network: ComDefend, course: Course) -> Effort:
+def train_comdefend(network: ComDefend, course: Course) -> Trained:
     """On tiles of clean images. The small size also learns to ignore smooth noise."""
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
@@ -47,7 +47,7 @@ def train_comdefend(network: ComDefend, course: Course) -> Effort:
 
 def train_denoiser(
     network: nn.Module, guide: Surrogate, by: str, small: bool, course: Course
-) -> Effort:
+) -> Trained:
     """Make attacked inputs look like their originals, ``by`` ``feature``, ``logit`` or ``pixel``.
 
     The small size adds the error's first-order effect on the model's loss. That needs no pass

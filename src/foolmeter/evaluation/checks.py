@@ -1,7 +1,7 @@
 """Learn how to read a model, and whether it can be audited, from a few clean inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -36,6 +36,10 @@ class Examined:
     @property
     def random(self) -> bool:
         return self.unsteady > 0 or self.reading.model.random
+
+    def of(self, model: Model) -> "Examined":
+        """The same findings, about another copy of the model."""
+        return replace(self, reading=replace(self.reading, model=model))
 
 
 def examine(

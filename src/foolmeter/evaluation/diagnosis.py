@@ -8,7 +8,7 @@ from torch import Tensor
 from foolmeter.core.journal import Journal
 from foolmeter.core.oracle import FAILED, Meter
 from foolmeter.core.samples import Rows, Samples
-from foolmeter.evaluation.metrics import Scorecard
+from foolmeter.evaluation.metrics import Scorecard, at_chance
 from foolmeter.targets.reading import Reading
 from foolmeter.targets.scaling import scaled
 
@@ -24,11 +24,6 @@ class Sample:
     x: Tensor
     y: Rows
     answers: Rows
-
-
-def at_chance(answers: Rows, y: Rows) -> bool:
-    bounds = Scorecard(answers, y).clean()["balanced_accuracy_interval"]
-    return bounds is not None and len(np.unique(y)) > 1 and bounds[0] <= 1 / len(np.unique(y))
 
 
 def _surely_better(other: Rows, answers: Rows, y: Rows) -> bool:
@@ -77,7 +72,9 @@ def better_order(answers: Rows, data: Samples) -> str | None:
     table = np.zeros((count, count))
     np.add.at(table, (answers, y), 1 / np.bincount(y)[y])
     order = linear_sum_assignment(table, maximize=True)[1]
-    if at_chance(order[answers], y) or not _surely_better(order[answers], answers, y):
+    if at_chance(Scorecard(order[answers], y).clean()) or not _surely_better(
+        order[answers], answers, y
+    ):
         return None
     names = ",".join(data.classes.names[number] for number in order)
     return (

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from foolmeter.core import wavelets
 from foolmeter.core.distortion import TINY
-from foolmeter.core.features import features, find_blocks
+from foolmeter.core.features import Block, features, find_blocks
 from foolmeter.core.samples import Arrays, Samples, to_stored, to_tensor
 from foolmeter.core.spatial import resize
 
@@ -31,7 +31,13 @@ def gather(shards: Iterable[Arrays], data: Samples) -> tuple[Tensor, Tensor, Arr
     return data.read(positions), to_tensor(shard["X"][rows]), outcomes
 
 
-def exhibit(x: Tensor, adversarial: Tensor, outcomes: Arrays, network: nn.Module | None) -> Arrays:
+def exhibit(
+    x: Tensor,
+    adversarial: Tensor,
+    outcomes: Arrays,
+    network: nn.Module | None,
+    channel: int | None = None,
+) -> Arrays:
     """One run's examples, its energy by wavelet level, and its effect on ``network``'s layers."""
     count = PICTURES if x.ndim == 4 else 1
     clean, twin = x[:count], adversarial[:count]
@@ -45,29 +51,35 @@ def exhibit(x: Tensor, adversarial: Tensor, outcomes: Arrays, network: nn.Module
         arrays["energy"] = (energy / energy.sum().clamp_min(TINY)).numpy()
     if network is not None:
         with suppress(Exception):  # a model that fails here loses one figure, not its audit
-            arrays |= _feature_change(network, x[:INPUTS_THROUGH_LAYERS], adversarial)
+            if blocks := find_blocks(network, x):
+                changes = feature_change(network, blocks, x[:INPUTS_THROUGH_LAYERS], adversarial)
+                arrays |= {
+                    "layers": np.array([b.name for b in blocks]),
+                    "layer_change": changes.mean(0),
+                }
     fooled = torch.from_numpy(outcomes["status"] == "fooled")
     if x.ndim == 3 and fooled.any() and x.shape[-1] >= 16:
-        arrays |= _spectrograms(x, adversarial, fooled)
+        arrays |= _spectrograms(x, adversarial, fooled, channel)
     return arrays
 
 
 @torch.no_grad()
-def _feature_change(network: nn.Module, x: Tensor, adversarial: Tensor) -> Arrays:
-    blocks = find_blocks(network, x)
-    if not blocks:
-        return {}
+def feature_change(
+    network: nn.Module, blocks: list[Block], x: Tensor, adversarial: Tensor
+) -> np.ndarray:
+    """``(inputs, blocks)``: the L2 change of each block's output, over its clean norm."""
     changes = []
     for pair in zip(x, adversarial, strict=False):
         maps = zip(*(features(network, blocks, one[None]) for one in pair), strict=True)
         changes.append([float((b - a).norm() / a.norm().clamp_min(TINY)) for a, b in maps])
-    return {"layers": np.array([b.name for b in blocks]), "layer_change": np.mean(changes, axis=0)}
+    return np.array(changes)
 
 
-def _spectrograms(x: Tensor, adversarial: Tensor, fooled: Tensor) -> Arrays:
+def _spectrograms(x: Tensor, adversarial: Tensor, fooled: Tensor, channel: int | None) -> Arrays:
     """Mean Morlet amplitudes of originals, successes and their perturbations, on one channel."""
     change = (adversarial - x)[fooled]
-    channel = int(change.double().square().sum((0, 2)).argmax())
+    if channel is None:
+        channel = int(change.double().square().sum((0, 2)).argmax())
     cycles = np.geomspace(max(3 / x.shape[-1], 0.005), 0.45, 40)
     scales = pywt.frequency2scale(MORLET, cycles)
     maps = []

@@ -62,7 +62,8 @@ class Scorecard:
 
     def clean(self) -> Record:
         answered = self.before != FAILED
-        counts = {"n": len(answered), "errors": int((~answered).sum())}
+        chance = None if self.y is None else 1 / len(np.unique(self.y))
+        counts = {"n": len(answered), "errors": int((~answered).sum()), "chance": chance}
         return counts | self._accuracies(self.before == self.y, answered)
 
     def run(self, after: Rows) -> Record:
@@ -102,6 +103,12 @@ class Scorecard:
         subjects = None if self.subjects is None else self.subjects[among]
         rate, interval = mean_rate(hits[among], strata[among], subjects)
         return {name: rate, f"{name}_interval": interval}
+
+
+def at_chance(clean: Record) -> bool:
+    """Whether a `Scorecard.clean` cannot be told from guessing."""
+    bounds = clean["balanced_accuracy_interval"]
+    return bounds is not None and bounds[0] <= clean["chance"] < 1
 
 
 def queries_to_halve(curve: Sequence[Record], clean: float, chance: float) -> int | None:

@@ -10,6 +10,10 @@ from foolmeter.core.samples import Record, Rows
 
 Column = Callable[[str], np.ndarray]
 SMALLER_EPS = (0.125, 0.25, 0.5)
+DEAD_ENDS = {
+    "flat_scores": "the model's scores carried no signal, being constant or coarsely rounded",
+    "no_start": "no input of another class was found to start from",
+}
 
 
 def afters_by_budget(column: Column, budget: int) -> dict[int, Rows]:

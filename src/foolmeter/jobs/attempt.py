@@ -58,6 +58,8 @@ class Attempt:
             )
         else:
             told = oracle.labels(x, torch.arange(len(x))) if self.asks_label else None
+            if told is not None:
+                bench.confirm(number, told)
             rows = self._propose(number, x, told, journal)
         return bench.with_inputs(number, rows | {"queries": oracle.spent_by_input.numpy()})
 
@@ -94,8 +96,9 @@ class Attempt:
         assert isinstance(attack, Search)
         rng, memory = stream(bench.options.seed, "batch", number), self._memory(number - 1, x)
         hunt = Hunt(x, oracle, constraint, bench.case.kit, rng, attack.reads_scores, show)
+        bench.confirm(number, hunt.labels)
         attack.search(hunt, self.stage, memory)
-        if memory:
+        if attack.remembers:
             arrays = {name: value.cpu().numpy() for name, value in memory.items()}
             bench.store.put(f"tasks/memory-{self.key}-{number}", arrays)
         rows = bench.judge(journal).decide(

@@ -12,6 +12,7 @@ from foolmeter.core.samples import Arrays, Record
 from foolmeter.evaluation.exhibits import exhibit, gather
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Brief, Case, open_case
+from foolmeter.jobs.delegation import delegate
 from foolmeter.jobs.forecast import most_in_all
 from foolmeter.jobs.hints import hints
 from foolmeter.jobs.results import compile_results
@@ -33,6 +34,8 @@ def run_audit(brief: Brief, store: Store) -> Record:
     causes = hints(bench)
     for cause in causes:
         progress.say(f"The model is at chance. {cause}")
+    if (crew := brief.options.crew) is not None:
+        delegate([bench, *(trial.bench for trial in trials)], crew)
     results = [execute(bench, run) for run in case.runs]
     exhibits = [_exhibit(result, case, store) for result in results]
     for trial in trials:

@@ -19,6 +19,8 @@ from foolmeter.evaluation.judge import VOTES_IF_RANDOM, Judge
 from foolmeter.jobs.case import Case
 from foolmeter.jobs.store import Finished, Store
 
+MOST_CHANGED = 0.1
+
 
 class Bench:
     """Seeds follow from ``--seed`` and a task's place in the plan, never from the model or unit."""
@@ -50,6 +52,16 @@ class Bench:
 
     def clean_labels(self, number: int) -> Tensor:
         return torch.from_numpy(self.before[self.batches[number]]).to(self.case.kit.device)
+
+    def confirm(self, number: int, labels: Tensor) -> None:
+        """Refuse a model that has changed. An attack has paid for these clean labels anyway."""
+        clean = self.clean_labels(number)
+        changed = int(((labels != clean) & (labels != FAILED) & (clean != FAILED)).sum())
+        if self.votes == 1 and changed > max(2, MOST_CHANGED * len(clean)):
+            raise ModelError(
+                f"{self.case.brief.model.name} now answers {changed} of {len(clean)} clean inputs "
+                "otherwise than before. It must stay the same throughout, and on every worker."
+            )
 
     def with_inputs(self, number: int, rows: Arrays) -> Arrays:
         """A batch's outcomes, with each input's row in the data and its true label."""

@@ -1,5 +1,6 @@
 """Load and check everything that an audit needs, refusing bad input before queries are spent."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from foolmeter.attacks.base import Kit
 from foolmeter.core.devices import choose_device
 from foolmeter.core.errors import InputError
+from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of, seeded, stream
 from foolmeter.core.samples import Samples
 from foolmeter.data.load import load_data
@@ -26,8 +28,9 @@ from foolmeter.targets.model import Model
 
 @dataclass(frozen=True)
 class Brief:
-    """All that can be settled without asking the model."""
+    """All that is settled without asking the model. ``given`` is MODEL and DATA as they came."""
 
+    given: tuple[Any, Any]
     options: Options
     device: torch.device
     model: Model
@@ -48,6 +51,38 @@ class Case:
     audited: Samples
     kit: Kit
     runs: list[Run]
+    differentiable: bool = True
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the checks found, so that a worker can open the same case without a query."""
+
+    content: str
+    layout: str
+    examined: Examined
+    differentiable: bool
+
+    @classmethod
+    def of(cls, case: Case) -> "Findings":
+        brief, examined = case.brief, case.examined.of(Model("", len))
+        layout = brief.model.layout(brief.data.read([0]))
+        return cls(_content(brief), layout, examined, case.differentiable)
+
+    def applied_to(self, brief: Brief) -> Examined:
+        if _content(brief) != self.content:
+            raise InputError(
+                f"It loads another {brief.model.name} or {brief.data.name} than this process "
+                "does. A Python file must build the same model every time: load saved weights."
+            )
+        next(one for one in brief.model.layouts(brief.data.read([0])) if one == self.layout)
+        return self.examined.of(brief.model)
+
+
+def _content(brief: Brief) -> str:
+    """A live object is sent to a worker as it is. Whatever is named is loaded there afresh."""
+    named = isinstance(brief.given[0], str | os.PathLike)
+    return key_of(brief.model.key, named and brief.model.source_key, brief.data.key)
 
 
 def read_brief(model: Any, data: Any, options: Options) -> Brief:
@@ -68,15 +103,30 @@ def read_brief(model: Any, data: Any, options: Options) -> Brief:
     needs_pool = any(run.attack.learner is not None for run in runs)
     division = divide(samples, loaded, options, needs_pool, [s.trained_on for s in shields])
     surrogates = [read_surrogate(spec, samples, loading) for spec in options.surrogate]
-    return Brief(options, device, loaded, samples, division, surrogates, generator, shields, runs)
+    return Brief(
+        (model, data),
+        options,
+        device,
+        loaded,
+        samples,
+        division,
+        surrogates,
+        generator,
+        shields,
+        runs,
+    )
 
 
-def open_case(brief: Brief, store: Store) -> Case:
+def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case:
     """Ask the model a few clean inputs if need be, and match its classes with the data's."""
     options, model, division = brief.options, brief.model, brief.division
     journal = store.journal(f"checks/{key_of(model.name, model.source_key, brief.data.key)}")
     with seeded(stream(options.seed, "checks")):
-        examined = examine(model, brief.data, options.classes, journal, options.batch_size)
+        examined = (
+            known.applied_to(brief)
+            if known
+            else examine(model, brief.data, options.classes, journal, options.batch_size)
+        )
     if options.access == "scores" and examined.reading.form == "labels":
         raise InputError(
             f"{model.name} returns labels only, so there are no scores for --access scores. "
@@ -84,15 +134,8 @@ def open_case(brief: Brief, store: Store) -> Case:
         )
     audited = align(division.audited, examined.reading.classes, model.aliases)
     assert audited.classes is not None
-    runs = brief.runs
-    if model.key is None and (ceilings := [r for r in runs if not r.black_box]):
-        journal.enter(phase="checks", rows=int(examined.reading.form != "labels"))
-        try:
-            require_gradients(examined.reading, audited.read([0]), "For white-box, the model")
-        except InputError:
-            if not ceilings[0].comparison:
-                raise
-            runs = [run for run in runs if run.black_box]
+    differentiable = known.differentiable if known else _has_gradients(brief, examined, journal)
+    runs = [run for run in brief.runs if run.black_box or differentiable]
     target = None
     if options.target is not None:
         target = class_named(options.target, audited.classes, model.aliases)
@@ -107,4 +150,17 @@ def open_case(brief: Brief, store: Store) -> Case:
     )
     for attack in {run.attack for run in runs}:
         attack.check(kit)
-    return Case(brief, examined, audited, kit, runs)
+    return Case(brief, examined, audited, kit, runs, differentiable)
+
+
+def _has_gradients(brief: Brief, examined: Examined, journal: Journal) -> bool:
+    """A model without them loses its white-box comparison. If that was asked for, it is refused."""
+    if brief.model.key is None and (ceilings := [r for r in brief.runs if not r.black_box]):
+        journal.enter(phase="checks", rows=int(examined.reading.form != "labels"))
+        try:
+            require_gradients(examined.reading, brief.data.read([0]), "For white-box, the model")
+        except InputError:
+            if not ceilings[0].comparison:
+                raise
+            return False
+    return True

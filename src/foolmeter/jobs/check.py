@@ -5,14 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
 from foolmeter.core import progress
 from foolmeter.core.errors import listed, shape_text
 from foolmeter.core.keys import stream
 from foolmeter.core.oracle import FAILED
 from foolmeter.data.splits import spread_over_classes
-from foolmeter.evaluation.diagnosis import at_chance
+from foolmeter.evaluation.metrics import at_chance
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Case, open_case, read_brief
 from foolmeter.jobs.forecast import most_in_all
@@ -107,10 +105,10 @@ def _answers(bench: Bench) -> list[Finding]:
     case, y, answers = bench.case, bench.case.audited.y, bench.before
     accuracy = Finding("Accuracy", "The data has no labels, so only flips can be measured.")
     if y is not None:
-        clean, hopeless = scorecard(bench).clean(), at_chance(answers, y)
+        hopeless = at_chance(clean := scorecard(bench).clean())
         text = (
             f"{clean['balanced_accuracy']:.1%} balanced, on {len(y):,} inputs; chance is "
-            f"{1 / len(np.unique(y)):.1%}."
+            f"{clean['chance']:.1%}."
         )
         causes = hints(bench) or ["Check the units, the channel order and the labels."]
         text += " That cannot be told from chance. " + " ".join(causes) if hopeless else ""

@@ -1,7 +1,7 @@
 """Settle a defence's design and its training inputs, and hand it to its own trainer."""
 
 import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def train_defence(defence: Defence, examined: Examined, course: Course) -> Harde
                 )
         parts["train"] = np.union1d(data.digests, parts.get("train", data.digests))
         bound = {"norm": course.constraint.norm, "eps": course.constraint.eps}
-        history = {"steps": done.steps, "seconds": done.seconds, "seed": course.seed, **bound}
+        history = {**asdict(done), "seed": course.seed, **bound}
     base = {"name": model.name, "planar": network is not None and network.planar, **model.recipe}
     needed = network is not None and (defence.retrains or model.recipe)
     weights = network.module.state_dict() if needed and network is not None else {}

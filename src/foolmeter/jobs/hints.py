@@ -7,7 +7,8 @@ from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Arrays
 from foolmeter.evaluation.checks import PROBES, probe_positions
-from foolmeter.evaluation.diagnosis import SCALES, Sample, at_chance, better_order, better_scale
+from foolmeter.evaluation.diagnosis import SCALES, Sample, better_order, better_scale
+from foolmeter.evaluation.metrics import Scorecard, at_chance
 from foolmeter.jobs.bench import Bench
 
 
@@ -30,7 +31,7 @@ def hints(bench: Bench) -> list[str]:
     case, data, answers = bench.case, bench.case.audited, bench.before
     if data.y is None:
         return []
-    hopeless, y, found = at_chance(answers, data.y), data.y, []
+    hopeless, y, found = at_chance(Scorecard(answers, data.y).clean()), data.y, []
 
     def work(journal: Journal) -> Arrays:
         rows = np.unique(probe_positions(data))

@@ -22,6 +22,7 @@ from foolmeter.data.load import AS_IT_IS
 from foolmeter.data.preparation import OPTIONS, Preparation, band, names, positive, take_preparation
 from foolmeter.models.classifier import ARCHITECTURES
 from foolmeter.targets.loading import Loading
+from foolmeter.workers.crew import Crew
 
 MOST_CLASSES = 100_000
 
@@ -60,7 +61,17 @@ class Options:
     input_scale: str | None = None
     rate_limit: float = Loading.rate_limit
     timeout: float = Loading.timeout
+    workers: int | None = None
+    threads: int | None = None
+    scheduler: str | None = None
     preparation: Preparation = AS_IT_IS
+
+    @property
+    def crew(self) -> Crew | None:
+        """None where the audit stays in this process, with the threads that torch has there."""
+        if (self.workers, self.threads, self.scheduler) == (None, None, None):
+            return None
+        return read_crew(self.workers, self.threads, self.scheduler)
 
     def loading(self, device: torch.device) -> Loading:
         scores = self.access == "scores"
@@ -84,6 +95,14 @@ def whole_number(option: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"--{option} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def read_crew(workers: int | None, threads: int | None, scheduler: str | None) -> Crew:
+    return Crew(
+        None if workers is None else whole_number("workers", workers, 1),
+        1 if threads is None else whole_number("threads", threads, 1),
+        scheduler,
+    )
 
 
 def training_limit(minutes: float | None, steps: int | None, default: Effort) -> Effort:
@@ -167,4 +186,5 @@ def read_options(given: Mapping[str, Any]) -> Options:
     refuse_unknown(given, known)
     stated = {name: value for name, value in given.items() if value is not None}
     stated["preparation"] = take_preparation(stated)
+    read_crew(stated.get("workers"), stated.get("threads"), stated.get("scheduler"))
     return Options(**{k: _READERS[k](v) if k in _READERS else v for k, v in stated.items()})

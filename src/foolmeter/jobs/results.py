@@ -3,7 +3,6 @@
 import platform
 from importlib.metadata import version
 
-import numpy as np
 import torch
 
 from foolmeter import __version__
@@ -22,9 +21,7 @@ PHASES = ("checks", "clean", "setup", "per_input", "judging", "white_box", "figu
 def compile_results(plain: Trial, trials: list[Trial]) -> Record:
     """``plain`` is the model as given, and ``trials`` its defences."""
     case, card, ledger = plain.bench.case, scorecard(plain.bench), plain.bench.store.ledger()
-    audited, options = case.audited, case.brief.options
-    clean = card.clean()
-    clean["chance"] = None if audited.y is None else 1 / len(np.unique(audited.y))
+    options, clean = case.brief.options, card.clean()
     by_eps: dict[str, list[Result]] = {}
     for result in plain.results:
         by_eps.setdefault(result.run.eps_text, []).append(result)

@@ -12,6 +12,7 @@ from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.samples import Arrays, Rows
+from foolmeter.evaluation.searches import DEAD_ENDS
 from foolmeter.jobs.attempt import Attempt
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.learning import Learnt, learn
@@ -39,38 +40,55 @@ class Result:
         return np.concatenate([part[name] for part in parts])[order]
 
 
+class Execution:
+    """A run's steps, each a stored task. They are taken here in turn, or shared among workers."""
+
+    def __init__(self, bench: Bench, run: Run) -> None:
+        self.bench, self.run, learner = bench, run, run.attack.learner
+        self.learnt = learnt = Learnt() if learner is None else _learn(bench, learner)
+        # A search can do without its substitute.
+        self.failure = None if run.searches else learnt.failure
+        self._attempt = Attempt(
+            bench, run, learnt.key, learnt.stages[-1] if learnt.stages else None
+        )
+
+    def shard(self, number: int, show: Callable[[float], None] = lambda share: None) -> Finished:
+        folder = f"runs/{self.run.name}-{key_of(self._attempt.key, self.bench.case.audited.y)}"
+        return self.bench.task(f"{folder}/{number:04d}", partial(self._attempt.shard, number, show))
+
+    def curves(self) -> tuple[dict[int, Rows], dict[float, Rows]]:
+        """The predictions at smaller one-off budgets, and at multiples of eps."""
+        run, attempt = self.run, self._attempt
+        if run.searches:
+            return {}, {}
+        stages = self.learnt.stages[:-1] if run.illustrated else []
+        resized = {
+            factor: replace(run, constraint=run.constraint.scaled(factor))
+            for factor in (EPS_SWEEP if run.sweeps_eps else ())
+        }
+        return (
+            {stage.queries: _point(replace(attempt, stage=stage)) for stage in stages},
+            {factor: _point(replace(attempt, run=one)) for factor, one in resized.items()},
+        )
+
+
 def execute(bench: Bench, run: Run) -> Result:
-    learner = run.attack.learner
-    result = Result(run, Learnt() if learner is None else _learn(bench, learner))
-    # A search can do without its substitute.
-    if result.learnt.failure and not run.searches:
-        return replace(result, failure=result.learnt.failure)
-    stages = result.learnt.stages
-    attempt = Attempt(bench, run, result.learnt.key, stages[-1] if stages else None)
-    folder = f"runs/{run.name}-{key_of(attempt.key, bench.case.audited.y)}"
+    execution = Execution(bench, run)
+    if execution.failure:
+        return Result(run, execution.learnt, failure=execution.failure)
+    shards = []
     with progress.bar(run.title) as show:
         for number in range(len(bench.batches)):
-            work = partial(attempt.shard, number, show)
-            result.shards.append(bench.task(f"{folder}/{number:04d}", work))
+            shards.append(execution.shard(number, show))
             show((number + 1) / len(bench.batches))
-    if run.searches:
-        return replace(result, failure=_dead_end(result))
-    for stage in stages[:-1] if run.illustrated else ():
-        result.by_queries[stage.queries] = _point(replace(attempt, stage=stage))
-    for factor in EPS_SWEEP if run.sweeps_eps else ():
-        resized = replace(run, constraint=run.constraint.scaled(factor))
-        result.by_eps[factor] = _point(replace(attempt, run=resized))
-    return result
+    result = Result(run, execution.learnt, shards, *execution.curves())
+    return replace(result, failure=_dead_end(result)) if run.searches else result
 
 
 def _dead_end(result: Result) -> str | None:
     """Why a search got nowhere on any input, if so. That must not read as robustness."""
     stops = set(result.column("stop")) - {"model_error"}
-    if not stops or not stops <= {"flat_scores", "no_start"}:
-        return None
-    if "flat_scores" in stops:
-        return "the model's scores carried no signal, being constant or coarsely rounded"
-    return "no input of another class was found to start from"
+    return DEAD_ENDS[min(stops)] if stops and stops <= set(DEAD_ENDS) else None
 
 
 def _learn(bench: Bench, learner: Learner) -> Learnt:

@@ -31,10 +31,14 @@ class Finished:
 
 
 class Store:
-    """A task's name must hold a key of everything that its result depends on."""
+    """A task's name must hold a key of everything that its result depends on.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    In a ``shared`` store a task is locked while it runs. A worker that is only thought dead may
+    still be at it, and a second one would then spend the same budget again.
+    """
+
+    def __init__(self, root: Path, shared: bool = False) -> None:
+        self.root, self._shared, self._opened = root, shared, time.time()
         self.reused = 0
         self._journals: dict[str, Journal] = {}
 
@@ -45,10 +49,17 @@ class Store:
 
     def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
         """Do ``work``, unless a task of this name has finished."""
+        if not self._shared:
+            return self._task(name, work)
+        with FileLock(self.root / "journal" / f"{name}.lock"):
+            self._journals.pop(name, None)  # another worker may have added to it
+            return self._task(name, work)
+
+    def _task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
         first_sight = name not in self._journals
         finished = Finished(self.root, f"{name}.npz", self.journal(name))
-        if (self.root / finished.name).exists():
-            self.reused += first_sight
+        if (path := self.root / finished.name).exists():
+            self.reused += first_sight and path.stat().st_mtime < self._opened
             return finished
         started = time.perf_counter()
         arrays = work(finished.journal)

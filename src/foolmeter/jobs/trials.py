@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from foolmeter.attacks.references import WhiteBox
@@ -13,7 +14,7 @@ from foolmeter.core.samples import Arrays, Rows, to_tensor
 from foolmeter.defences.defended import Front, aware, defend
 from foolmeter.defences.files import Hardened
 from foolmeter.jobs.bench import Bench
-from foolmeter.jobs.case import Case, open_case
+from foolmeter.jobs.case import Case, Findings, open_case
 from foolmeter.jobs.plan import Run
 from foolmeter.jobs.runner import Result, execute
 from foolmeter.jobs.shields import Shield
@@ -33,12 +34,12 @@ class Trial:
     single: Rows | None = None
 
 
-def open_trial(plain: Case, shield: Shield, store: Store) -> Trial:
+def open_trial(plain: Case, shield: Shield, store: Store, known: Findings | None = None) -> Trial:
     brief, content, domain = plain.brief, shield.content, plain.audited.domain
     model = content
     if isinstance(model, Hardened):
         model = defend(brief.model, model, domain, brief.device)
-    case = open_case(replace(brief, model=model), store)
+    case = open_case(replace(brief, model=model), store, known)
     if case.audited.classes != plain.audited.classes:
         raise InputError(f"The defence {shield.name} has other classes than {brief.model.name}.")
     if isinstance(content, Hardened) and not content.defence.retrains:
@@ -85,13 +86,16 @@ def run_trial(trial: Trial, undefended: list[Result]) -> None:
 
 def _replay(bench: Bench, run: Run, original: Result) -> Result:
     result = Result(run, original.learnt, failure=original.failure)
-    folder = f"runs/{run.name}-{key_of(bench.key, [shard.name for shard in original.shards])}"
     with progress.bar(run.title) as show:
         for number, shard in enumerate([] if original.failure else original.shards):
-            work = partial(_judge_again, bench, run, number, shard)
-            result.shards.append(bench.task(f"{folder}/{number:04d}", work))
+            result.shards.append(replay_shard(bench, run, number, shard))
             show((number + 1) / len(original.shards))
     return result
+
+
+def replay_shard(bench: Bench, run: Run, number: int, shard: Finished) -> Finished:
+    folder = f"runs/{run.name}-{key_of(bench.key, str(PurePosixPath(shard.name).parent))}"
+    return bench.task(f"{folder}/{number:04d}", partial(_judge_again, bench, run, number, shard))
 
 
 def _judge_again(bench: Bench, run: Run, number: int, shard: Finished, journal: Journal) -> Arrays:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.core.keys import seeded
-from foolmeter.core.training import EarlyStopping, Effort, optimise
+from foolmeter.core.training import EarlyStopping, Effort, Trained, optimise
 from foolmeter.models.layers import Network
 
 BATCH = 64
@@ -56,7 +56,7 @@ def fit(
     rng: torch.Generator,
     validation: tuple[Tensor, Tensor] | None = None,
     title: str = "",
-) -> Effort:
+) -> Trained:
     """Train on ``(x, y)``. With ``validation``, stop early and keep the best weights."""
     x, y = examples
     weights, batches = class_weights(y), _batches(len(x), rng)

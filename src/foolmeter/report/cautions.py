@@ -1,22 +1,18 @@
 """What a reader must know before trusting any figure."""
 
 from foolmeter.core.samples import Record
+from foolmeter.evaluation.metrics import at_chance
+from foolmeter.evaluation.searches import DEAD_ENDS
 from foolmeter.report.defences import masking, undefended
 from foolmeter.report.verdict import headline_case, model_errors
 from foolmeter.report.wording import percent
-
-
-def at_chance(results: Record) -> bool:
-    clean = results["clean"]
-    bounds = clean["balanced_accuracy_interval"]
-    return bounds is not None and clean["chance"] < 1 and bounds[0] <= clean["chance"]
 
 
 def cautions(results: Record) -> list[str]:
     """The gravest first."""
     results = undefended(results)
     clean, model, data, notes = results["clean"], results["model"], results["data"], []
-    if at_chance(results):
+    if at_chance(clean):
         notes.append(
             f"Robustness means nothing here: on {clean['n']:,} clean {data['kind']} the model "
             f"cannot be told from chance (balanced accuracy {percent(clean['balanced_accuracy'])}, "
@@ -56,15 +52,11 @@ def cautions(results: Record) -> list[str]:
 
 def _stuck(results: Record) -> list[str]:
     """Inputs on which a search could not get going, though it did on others."""
-    reasons = {
-        "flat_scores": "the scores carried no signal, being constant or coarsely rounded",
-        "no_start": "no input of another class was found to start from",
-    }
     notes = [
         f"For {run['attack']} on {run['stops'][stop]:,} {results['data']['kind']}, {reason}. "
         "That they held is no sign of robustness."
         for run in results["runs"]
-        for stop, reason in reasons.items()
+        for stop, reason in DEAD_ENDS.items()
         if stop in run.get("stops", ()) and not run["failure"]
     ]
     return list(dict.fromkeys(notes))

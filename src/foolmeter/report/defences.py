@@ -3,8 +3,6 @@
 from foolmeter.core.samples import Record
 from foolmeter.report.wording import percent
 
-FAIR_GAIN = 0.05
-
 
 def undefended(results: Record) -> Record:
     """The results with only the runs on the model as given. The others go under ``behind``."""

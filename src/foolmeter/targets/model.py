@@ -89,6 +89,7 @@ class Model:
     random: bool = False
     recipe: dict[str, Any] = field(default_factory=dict)
     port: Port | None = None
+    served: bool = False
     input_scale: str | None = None
     _factor: float = 1.0
 

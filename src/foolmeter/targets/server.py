@@ -52,7 +52,7 @@ def load_server(url: str, loading: Loading) -> Model:
         return np.concatenate(answers)
 
     key = key_of(connection.url, about.get("versions"))
-    return Model(connection.url, function, source_key=key, port=port)
+    return Model(connection.url, function, source_key=key, port=port, served=True)
 
 
 def _metadata(connection: Connection) -> dict[str, Any]:

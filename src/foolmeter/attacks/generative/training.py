@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
@@ -67,7 +67,7 @@ def fit_generator(
     done = optimise(
         state, optimiser, loss_at, limit, after_step=after_step, checkpoint=checkpoint, title=title
     )
-    return Generator(blueprint, result, {"steps": done.steps, "seconds": done.seconds})
+    return Generator(blueprint, result, asdict(done))
 
 
 def _averaging(network: nn.Module, average: nn.Module) -> Callable[[int], None]:

@@ -1,6 +1,7 @@
 """``guided``: begin from the attacker's best guess, learn from each answer, and search on."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -28,6 +29,7 @@ BISECTIONS = 4
 class Guided(Search):
     """``extraction`` learns the first substitute of a model of signals, from one-off queries."""
 
+    remembers: ClassVar[bool] = True
     scored: bool = False
     extraction: Extraction | None = None
 

@@ -19,8 +19,12 @@ TIGHTENING = 0.85
 
 @dataclass(frozen=True)
 class Search(Attack):
-    """With ``minimise``, a success within eps does not end an input's search."""
+    """With ``minimise``, a success within eps does not end an input's search.
 
+    Only one that ``remembers`` is given what it learnt on earlier batches, which then go in order.
+    """
+
+    remembers: ClassVar[bool] = False
     minimise: bool = False
 
     @property

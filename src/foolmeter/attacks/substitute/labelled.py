@@ -42,11 +42,11 @@ class Labelled:
             self.x[rows], self.y[rows], None if self.scores is None else self.scores[rows]
         )
 
-    def balanced(self) -> "Labelled":
+    def balanced(self, most: int | None = None) -> "Labelled":
         """Cut every class down to the rarest one's count, as the paper does, but not below 20."""
         members = [(self.y == label).nonzero()[:, 0] for label in self.y.unique()]
         each = max(min(len(rows) for rows in members), FEWEST_PER_CLASS)
-        return self.take(torch.cat([rows[:each] for rows in members]))
+        return self.take(torch.cat([rows[:each][:most] for rows in members]))
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Extraction:
     """Spend the whole one-off budget on a substitute, keeping its weights along the way.
 
     Every stage kept is judged for the curve. Where that is dear, ``sparse`` keeps only two.
+    ``stops`` are the totals spent at which to keep one, in place of the budget's halves.
     """
 
     student: Student
@@ -76,6 +77,7 @@ class Extraction:
     sparse: bool = False
     reads_scores: bool = False
     keeps_examples: bool = False
+    stops: tuple[int, ...] = ()
 
     def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
         budget = oracle.remaining
@@ -83,8 +85,9 @@ class Extraction:
         known = self.strategy.keep(labeller.first_set(self.strategy.first_size(budget), rng))
         counts = {"first_set": oracle.spent, "first_set_kept": len(known)}
         model, train = self.student.start(known, kit, rng)
-        stops = [budget] if self.sparse else milestones(oracle.spent, budget)
-        every_round = not self.sparse and len(stops) < 3  # or the curve would have too few points
+        stops = self.stops or ([budget] if self.sparse else milestones(oracle.spent, budget))
+        # Or the curve would have too few points.
+        every_round = not (self.sparse or self.stops) and len(stops) < 3
         stages: list[Stage] = []
         with progress.bar("Learning a substitute") as show:
             new = len(known)
