@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from foolmeter import models as models
     from foolmeter.api import audit as audit
+    from foolmeter.api import reproduce as reproduce
     from foolmeter.core.errors import InputError as InputError
     from foolmeter.core.errors import ModelError as ModelError
     from foolmeter.data.simulated_eeg import simulate_eeg as simulate_eeg
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that ``foolmeter --help`` need not wait for torch.
 _HOMES = {
     "audit": "api",
+    "reproduce": "api",
     "InputError": "core.errors",
     "ModelError": "core.errors",
     "simulate_eeg": "data.simulated_eeg",

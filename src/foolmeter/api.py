@@ -1,15 +1,23 @@
-"""`audit`, as Python users and the command line call it."""
+"""`audit` and `reproduce`, as Python users and the command line call them."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from foolmeter.core import progress
+from foolmeter.core.samples import Record
+from foolmeter.data.preparation import OPTIONS, take_preparation
 from foolmeter.jobs.audit import run_audit
 from foolmeter.jobs.case import read_brief
-from foolmeter.jobs.options import read_options
-from foolmeter.jobs.store import opened
+from foolmeter.jobs.options import read_crew, read_options, refuse_unknown, whole_number
+from foolmeter.jobs.store import Store, opened
 from foolmeter.report.folder import Report
+from foolmeter.report.reproduction import Reproduction
+from foolmeter.report.saved import Saved
+
+Kept = TypeVar("Kept", bound=Saved)
 
 
 def audit(
@@ -29,10 +37,57 @@ def audit(
     """
     with progress.muted(quiet):
         brief = read_brief(model, data, read_options(options))
-        scratch = TemporaryDirectory(prefix="foolmeter-") if out is None else None
-        folder = Path(scratch.name if scratch else str(out)).expanduser()
-        with opened(folder) as store:
-            report = Report(run_audit(brief, store), folder, scratch)
-            if out is not None:
-                report.save(folder)
-    return report
+        return _kept(Report, partial(run_audit, brief), out)
+
+
+def reproduce(
+    paper: str,
+    *,
+    size: str | None = None,
+    data: Any = None,
+    out: str | Path | None = None,
+    standardise: str | None = None,
+    split: str | None = None,
+    surrogate: str | None = None,
+    workers: int | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Reproduction:
+    """Run the experiments of the ``eeg`` or the ``wgap`` paper, and judge its claims.
+
+    ``data`` is one data set or a list. The other options are those of ``foolmeter reproduce``.
+    """
+    from foolmeter.papers.reproduce import Request, run_reproduction
+
+    refuse_unknown(options, OPTIONS)
+    paths = isinstance(data, tuple) and all(isinstance(one, str | Path) for one in data)
+    sets = tuple(data) if paths or isinstance(data, list) else () if data is None else (data,)
+    request = Request(
+        paper.lower(),
+        (size or ("small" if sets else "smoke")).lower(),
+        sets,
+        take_preparation(options),
+        standardise,
+        split,
+        surrogate,
+        whole_number("seed", seed, 0),
+        device,
+        read_crew(workers, threads, scheduler),
+    )
+    with progress.muted(quiet):
+        return _kept(Reproduction, lambda store: run_reproduction(request, store.root), out)
+
+
+def _kept(kind: type[Kept], work: Callable[[Store], Record], out: str | Path | None) -> Kept:
+    """Work in ``out``, or else in a folder that lasts as long as the result."""
+    scratch = TemporaryDirectory(prefix="foolmeter-") if out is None else None
+    folder = Path(scratch.name if scratch else str(out)).expanduser()
+    with opened(folder) as store:
+        result = kind(work(store), folder, scratch)
+        if out is not None:
+            result.save(folder)
+    return result

@@ -118,7 +118,7 @@ def audit(
 def finish(report: "Report") -> None:
     """Print the summary, and exit as ``--fail-under`` demands."""
     from foolmeter.report import terminal, verdict
-    from foolmeter.report.folder import PAGE
+    from foolmeter.report.saved import PAGE
     from foolmeter.report.wording import percent
 
     terminal.print_summary(report.results)

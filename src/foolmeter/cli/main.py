@@ -15,6 +15,7 @@ from foolmeter.cli.generator import generator
 from foolmeter.cli.harden import harden
 from foolmeter.cli.prepare import prepare
 from foolmeter.cli.report import report
+from foolmeter.cli.reproduce import reproduce
 from foolmeter.cli.train import train
 from foolmeter.core.errors import FoolmeterError, InputError
 
@@ -28,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, check, audit, harden, prepare, train, generator, report, export):
+for command in (demo, check, audit, harden, prepare, train, generator, reproduce, report, export):
     app.command()(command)
 
 

@@ -11,19 +11,21 @@ def report(
     audits: Annotated[list[Path], Argument(metavar="DIR...", help="Finished audits.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write report.html.")],
 ) -> None:
-    """Rebuild one audit's report, or compare several."""
+    """Rebuild the report of an audit or a reproduction, or compare several audits."""
     from foolmeter.core.errors import InputError
     from foolmeter.core.files import write_text
-    from foolmeter.report.folder import PAGE, RESULTS, load_report
+    from foolmeter.report.folder import load_report, load_saved
     from foolmeter.report.page import comparison_page
+    from foolmeter.report.saved import PAGE, RESULTS
 
-    reports = {str(path): load_report(path) for path in audits}
-    if len(reports) == 1:
-        reports[str(audits[0])].save(out)
+    if len(set(audits)) == 1:
+        load_saved(audits[0]).save(out)
     elif (out / RESULTS).exists():
         raise InputError(
             f"{out} holds an audit, whose report this would replace. Use another --out."
         )
     else:
-        write_text(out / PAGE, comparison_page({name: r.results for name, r in reports.items()}))
+        write_text(
+            out / PAGE, comparison_page({str(path): load_report(path).results for path in audits})
+        )
     typer.echo(f"Report: {(out / PAGE).resolve()}")

@@ -26,7 +26,7 @@ def ending_of(path: Path) -> str:
 
 
 @contextmanager
-def _through_mne(path: Path) -> Iterator[None]:
+def through_mne(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -47,7 +47,7 @@ def open_file(path: Path, how: Preparation) -> Recording | Samples:
     elif ending == ".mat":
         fields, start = matlab.read_mat(path)
     elif ending in RECORDINGS:
-        with _through_mne(path):
+        with through_mne(path):
             opened = _with_mne(path, ending)
         if isinstance(opened, Recording):
             return opened

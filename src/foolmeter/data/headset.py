@@ -13,7 +13,7 @@ from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording, subject_of
 from foolmeter.data.tables import heading, table_rows
 
-_MARKER = re.compile(r"(markers?|triggers?|stim|events?)(channel|value|code|id)?\d?")
+_MARKER = re.compile(r"(markers?|triggers?|stim|(feedback)?events?)(channel|value|code|id)?\d?")
 _TIME = re.compile(r"(lsl)?time(stamps?)?(\(?m?s\)?)?")
 _NOT_EEG = re.compile(r"aux|accel|gyro|battery|counter|index|^sample|^unnamed|time")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)

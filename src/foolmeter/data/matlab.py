@@ -28,6 +28,16 @@ def read_variables(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read as a MATLAB file: {error}") from error
 
 
+def variable_names(path: Path) -> list[str]:
+    """From the headers alone, unless the file is of MATLAB's version 7.3."""
+    from scipy.io import whosmat
+
+    try:
+        return [name for name, *_ in whosmat(path)]
+    except Exception:  # reading it whole then names the fault
+        return list(read_variables(path))
+
+
 def read_mat(path: Path) -> tuple[dict[str, Any], float]:
     """The fields of our ``.npz``, and the time of each epoch's first sample."""
     variables = read_variables(path)

@@ -22,6 +22,7 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
     """``plain`` is the model as given, and ``trials`` its defences."""
     case, card, ledger = plain.bench.case, scorecard(plain.bench), plain.bench.store.ledger()
     options, clean = case.brief.options, card.clean()
+    threads = options.crew.threads if options.crew else torch.get_num_threads()
     by_eps: dict[str, list[Result]] = {}
     for result in plain.results:
         by_eps.setdefault(result.run.eps_text, []).append(result)
@@ -49,10 +50,14 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
         **_setting(case),
         "fail_under": options.fail_under,
         "seed": options.seed,
-        "versions": {"foolmeter": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "numpy", "scipy")},
-        "device": f"{case.kit.device}, {torch.get_num_threads()} threads",
+        "versions": versions(),
+        "device": f"{case.kit.device}, {threads} threads",
     }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
+    return {"foolmeter": __version__, "python": platform.python_version(), **libraries}
 
 
 def _setting(case: Case) -> Record:

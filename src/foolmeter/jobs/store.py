@@ -91,7 +91,7 @@ def opened(root: Path) -> Iterator[Store]:
         lock.acquire(timeout=0)
     except Timeout as error:
         raise InputError(
-            f"Another audit is running in {root}. Wait, or use another --out."
+            f"Another audit is running in {root}, or a reproduction. Wait, or use another --out."
         ) from error
     try:
         for draft in root.rglob(".*.????????.part"):  # what a killed run was writing

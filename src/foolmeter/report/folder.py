@@ -1,21 +1,16 @@
 """An audit's results, and the folder that holds them."""
 
-import html
 import json
-import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from foolmeter.core import progress
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import atomic, check_format, write_text
-from foolmeter.core.keys import key_of
+from foolmeter.core.files import check_format
 from foolmeter.report import defences, export, tables, verdict
 from foolmeter.report.cautions import cautions
-
-RESULTS, PAGE = "results.json", "report.html"
+from foolmeter.report.reproduction import Reproduction
+from foolmeter.report.saved import RESULTS, Saved
 
 
 class Entry(dict[str, Any]):
@@ -27,14 +22,7 @@ class Entry(dict[str, Any]):
         return Entry(self[name]) if isinstance(self[name], dict) else self[name]
 
 
-@dataclass(repr=False)
-class Report:
-    """``results`` is the whole of ``results.json``. The files that it names lie in ``folder``."""
-
-    results: dict[str, Any]
-    folder: Path
-    _scratch: object = field(default=None, compare=False)  # keeps a temporary folder alive
-
+class Report(Saved):
     @property
     def runs(self) -> list[Entry]:
         """One entry for each attack, eps and defence that was asked for."""
@@ -67,18 +55,6 @@ class Report:
 
         return audit_page(self.results, self.folder)
 
-    def save(self, folder: str | Path) -> Path:
-        """Write the page, the results and the adversarial inputs. Return the page's path."""
-        folder = Path(folder).expanduser()
-        if folder.resolve() != self.folder.resolve():
-            for name in self._files():
-                with (self.folder / name).open("rb") as source, atomic(folder / name) as copy:
-                    shutil.copyfileobj(source, copy)
-        _keep_earlier(folder, self.results["id"])
-        write_text(folder / RESULTS, json.dumps(self.results, indent=1))
-        write_text(folder / PAGE, self.html())
-        return folder / PAGE
-
     def export(
         self,
         path: str | Path,
@@ -107,14 +83,9 @@ class Report:
             export.write_pictures(path, results, export.successes(self.folder, runs))
         return path
 
-    def _files(self) -> Iterator[str]:
+    def _named(self) -> Iterator[str | None]:
         for run in self.results["runs"] + self.results["comparisons"]:
-            for name in filter(
-                None, [*run["adversarial"], run.get("exhibit"), run.get("substitute")]
-            ):
-                if not (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
-                    raise InputError(f"The results name {name}, which is outside their folder.")
-                yield name
+            yield from (*run["adversarial"], run.get("exhibit"), run.get("substitute"))
 
     def __repr__(self) -> str:
         return " ".join(
@@ -125,28 +96,15 @@ class Report:
             ]
         )
 
-    def _repr_html_(self) -> str:
-        """A frame keeps the page's styles away from the notebook's."""
-        page = html.escape(self.html())
-        return f'<iframe srcdoc="{page}" width="100%" height="800" style="border:0"></iframe>'
-
-
-def _keep_earlier(folder: Path, new_id: str) -> None:
-    """Rename another audit's results and page, so that they are neither lost nor taken for new."""
-    if not (folder / RESULTS).exists():
-        return
-    text = (folder / RESULTS).read_bytes()
-    if f'"id": "{new_id}"'.encode() in text:
-        return
-    suffix = key_of(text.hex())[:8]
-    for name in (PAGE, RESULTS):
-        if (path := folder / name).exists():
-            path.replace(path.with_stem(f"{path.stem}-{suffix}"))
-    progress.say(f"The earlier audit in this folder is kept as results-{suffix}.json.")
-
 
 def load_report(path: str | Path) -> Report:
     """Open an audit's folder, or one results file in it."""
+    if not isinstance(report := load_saved(path), Report):
+        raise InputError(f"{path} holds a reproduction, and an audit is needed here.")
+    return report
+
+
+def load_saved(path: str | Path) -> Saved:
     file = Path(path).expanduser()
     file = file / RESULTS if file.is_dir() else file
     if not file.is_file():
@@ -154,7 +112,8 @@ def load_report(path: str | Path) -> Report:
     try:
         results = json.loads(file.read_bytes())
         check_format(results["format"], file)
-        verdict.findings(results)
+        saved = (Reproduction if "paper" in results else Report)(results, file.parent)
+        repr(saved)  # refuses any other JSON
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{file} does not hold an audit's results ({error}).") from error
-    return Report(results, file.parent)
+    return saved

@@ -13,14 +13,19 @@ from foolmeter.report.wording import class_name
 Exhibit = dict[str, np.ndarray]
 
 
+def residual(clean: np.ndarray, twin: np.ndarray) -> tuple[np.ndarray, int]:
+    """The difference about mid-grey, and the gain that makes it fill the range."""
+    gain = max(1, round(0.5 / max(np.quantile(np.abs(twin - clean), 0.995), 1 / 255)))
+    return (0.5 + gain * (twin - clean)).clip(0, 1), gain
+
+
 def panels(results: Record, run: Record, exhibit: Exhibit) -> Picture:
     clean, twin = (exhibit[name].transpose(0, 2, 3, 1) / 255 for name in ("clean", "adversarial"))
-    gain = max(1, round(0.5 / max(np.quantile(np.abs(twin - clean), 0.995), 1 / 255)))
+    changes, gain = residual(clean, twin)
     figure = Figure((4.6, 1.72 * len(clean)))
     for row, cells in enumerate(figure.subplots(len(clean), 3, squeeze=False)):
         before, after = (class_name(results, exhibit[when][row]) for when in ("before", "after"))
-        residual = (0.5 + gain * (twin[row] - clean[row])).clip(0, 1)
-        contents = (clean[row], before), (twin[row], after), (residual, f"residual ×{gain}")
+        contents = (clean[row], before), (twin[row], after), (changes[row], f"residual ×{gain}")
         for axes, (image, title) in zip(cells, contents, strict=True):
             axes.imshow(image, cmap="gray", vmin=0, vmax=1)
             axes.set_title(

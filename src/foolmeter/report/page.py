@@ -1,4 +1,4 @@
-"""The self-contained HTML pages: one audit, or several side by side."""
+"""The self-contained HTML pages: one audit, several side by side, or a reproduction."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +12,7 @@ from foolmeter.report import (
     defences,
     drawing,
     image_figures,
+    paper_tables,
     signal_figures,
     verdict,
     wording,
@@ -42,6 +43,11 @@ def audit_page(results: Record, folder: Path) -> str:
     with drawing.house_style():
         pictures = [picture for picture in _pictures(results, folder) if picture is not None]
     return _TEMPLATES.get_template("audit.html").render(r=results, pictures=pictures)
+
+
+def reproduction_page(results: Record, pictures: list[Picture]) -> str:
+    template = _TEMPLATES.get_template("reproduction.html")
+    return template.render(r=results, pictures=pictures, paper=paper_tables)
 
 
 def comparison_page(audits: dict[str, Record]) -> str:

@@ -5,10 +5,11 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from foolmeter.core.samples import Record
-from foolmeter.report import defences, verdict
+from foolmeter.report import defences, paper_tables, verdict
 from foolmeter.report.cautions import cautions
 from foolmeter.report.wording import all_runs, percent, run_name
 
+FAILURES_SHOWN = 5
 RATES = ("flip_rate", "accuracy", "balanced_accuracy", "robust_balanced_accuracy")
 
 
@@ -56,6 +57,20 @@ def _defence_table(results: Record) -> Table:
             percent(defences.headline(entry)["robust_balanced_accuracy"]),
         )
     return table
+
+
+def print_verdicts(results: Record) -> None:
+    table, console = _table("claim", "paper", "ours (95% interval)", "verdict"), _console()
+    for claim in results["claims"]:
+        table.add_row(
+            claim["claim"], claim["published"], paper_tables.measured(claim), claim["verdict"]
+        )
+    console.print(table)
+    for failure in results["failures"][:FAILURES_SHOWN]:
+        console.print(f"Failed: {failure['cell']}: {failure['reason']}", style="yellow")
+    console.print(*(f"{one['name']}: {one['account']}" for one in results["data"]), sep="\n")
+    console.print(*paper_tables.cautions(results), sep="\n", style="yellow")
+    console.print(paper_tables.headline(results))
 
 
 def print_findings(findings: list[tuple[str, str, bool]]) -> None:

@@ -1,0 +1,1 @@
+"""Jiang, Zhang and Wu: active learning for black-box attacks on EEG classifiers."""

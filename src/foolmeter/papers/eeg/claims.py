@@ -1,0 +1,149 @@
+"""The paper's claims. The unit is one trained target, and its cells are averaged."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from statistics import fmean
+
+from foolmeter.core.samples import Record
+from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Claim
+from foolmeter.papers.eeg.published import TABLE_I
+from foolmeter.papers.eeg.tables import select
+
+RCA, BCA = "accuracy", "balanced_accuracy"
+# A side of a comparison: which measurements, and what is read from each.
+Side = tuple[Callable[[Record], bool], Callable[[Record], float]]
+HARMLESS, FAINT = 0.02, 0.25
+
+
+def _side(method: str, figure: str = BCA, when: Callable[[Record], bool] = bool) -> Side:
+    return (lambda one: one["method"] == method and when(one)), (lambda one: one[figure])
+
+
+def _point(method: str, place: int) -> Side:
+    return _side(method)[0], lambda one: one["points"][place][BCA]
+
+
+def _combined(
+    measurements: list[Record], sides: list[Side], signs: tuple[int, ...]
+) -> tuple[list[float], str | None]:
+    """For each target that has every side, their signed sum; and any obstacle to a verdict."""
+    by_target, values, obstacle = defaultdict(list), [], None
+    for one in measurements:
+        by_target[one["model"]].append(one)
+    for own in by_target.values():
+        groups = [list(filter(chosen, own)) for chosen, _ in sides]
+        used = [one for group in groups for one in group]
+        if not all(groups):
+            continue
+        if any(one["failed"] for one in used):
+            obstacle = CELL_FAILED
+            continue
+        if not all(one["levelled"] for one in used):
+            obstacle = obstacle or NOT_LEVELLED
+        terms = zip(signs, sides, groups, strict=True)
+        values.append(sum(sign * fmean(map(side[1], group)) for sign, side, group in terms))
+    return values, obstacle
+
+
+def _paper() -> list[Record]:
+    """Table I in the form of our measurements, so that its figure for a claim is found alike."""
+    keys = ("experiment", "paradigm", "target", "method", "substitute")
+    return [
+        dict(zip(keys, place, strict=True))
+        | {"model": place[:3], RCA: rca, BCA: bca, "failed": False, "levelled": True}
+        for place, (rca, bca) in TABLE_I.items()
+    ]
+
+
+def _judged(
+    claim: Claim,
+    ours: list[Record],
+    theirs: list[Record],
+    *sides: Side,
+    signs: tuple[int, ...] = (1, -1),
+) -> Record:
+    record = claim.judged(*_combined(ours, list(sides), signs))
+    if values := _combined(theirs, list(sides), signs)[0]:
+        record["published"] = f"{fmean(values):+.1f}"
+    return record
+
+
+def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
+    tabled = [one for one in measurements if one["experiment"] != "curve"]
+    yield from _of_table(tabled, sets)
+    yield from _of_figures(tabled, select(measurements, experiment="curve"))
+    for text, weaker, stronger, measure in (
+        ("Synthesised queries add to what S0 teaches", "start", "synthesis", "with S0 alone"),
+        ("substitute beats query synthesis", "synthesis", "substitute", "under synthesis"),
+    ):
+        claim = Claim(text, f"BCA {measure} less BCA under {stronger}", ours=True)
+        yield _judged(claim, tabled, [], _side(weaker), _side(stronger))
+
+
+def _of_table(ours: list[Record], sets: list[Record]) -> Iterator[Record]:
+    def same(one: Record) -> bool:
+        return bool(one["target"] == one["substitute"])
+
+    def other(one: Record) -> bool:
+        return not same(one)
+
+    def evoked(shallow: bool) -> Side:
+        return _side(
+            "synthesis",
+            when=lambda one: (
+                one["paradigm"] in ("p300", "ern")
+                and one["target"] != "shallow"
+                and (one["substitute"] == "shallow") == shallow
+            ),
+        )
+
+    paper, gain = _paper(), "{} under Jacobian less that under synthesis"
+    harmless = Claim("Random noise is no attack", "BCA lost to noise", bound=HARMLESS, below=True)
+    yield _judged(harmless, ours, paper, _side("clean"), _side("noise"))
+    transfers = Claim(
+        "Attacks transfer from a substitute", "BCA under noise less that under synthesis"
+    )
+    yield _judged(transfers, ours, paper, _side("noise"), _side("synthesis"))
+    for name, figure in {"RCA": RCA, "BCA": BCA}.items():
+        claim = Claim(f"Query synthesis beats the Jacobian method in {name}", gain.format(name))
+        yield _judged(claim, ours, paper, _side("jacobian", figure), _side("synthesis", figure))
+    for data in sets if len(sets) > 1 else ():
+        claim = Claim(f"It does so on {data['name']}", gain.format("BCA"))
+        own, theirs = select(ours, data=data["name"]), select(paper, paradigm=data["paradigm"])
+        yield _judged(claim, own, theirs, _side("jacobian"), _side("synthesis"))
+    claim = Claim(
+        "Its lead is larger when the architectures match",
+        "Its lead in BCA where they do, less that where they do not",
+    )
+    sides = [
+        _side(method, when=when) for when in (same, other) for method in ("jacobian", "synthesis")
+    ]
+    yield _judged(claim, ours, paper, *sides, signs=(1, -1, -1, 1))
+    claim = Claim(
+        "On P300 and ERN, ShallowCNN is a poor substitute for the other two",
+        "BCA under a ShallowCNN substitute less that under the others",
+    )
+    yield _judged(claim, ours, paper, evoked(True), evoked(False))
+
+
+def _of_figures(tabled: list[Record], curves: list[Record]) -> Iterator[Record]:
+    claim = Claim(
+        "More queries give a stronger attack",
+        "BCA under synthesis at the first point of Fig. 1, less that at the last",
+    )
+    yield _judged(claim, curves, [], _point("synthesis", 0), _point("synthesis", -1))
+    claim = Claim(
+        "Synthesis matches the Jacobian method with half the queries",
+        "BCA under Jacobian at the last point of Fig. 1, less that under synthesis at "
+        "the one before",
+        bound=-HARMLESS,
+    )
+    yield _judged(claim, curves, [], _point("jacobian", -1), _point("synthesis", -2))
+    claim = Claim(
+        "The perturbations are faint in a spectrogram",
+        "Their mean amplitude, as a share of the originals'",
+        bound=FAINT,
+        below=True,
+    )
+    faint = _side("synthesis", "amplitude", lambda one: "amplitude" in one)
+    yield _judged(claim, tabled, [], faint, signs=(1,))

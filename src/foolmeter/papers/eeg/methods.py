@@ -1,0 +1,78 @@
+"""The two methods with the paper's own first set, rounds and training."""
+
+import math
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from foolmeter.attacks.base import Kit
+from foolmeter.attacks.substitute.jacobian import Jacobian
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.attacks.substitute.loop import Teacher
+from foolmeter.attacks.substitute.single import SingleNetwork
+from foolmeter.attacks.substitute.synthesis import Synthesis
+from foolmeter.core.keys import seeded
+from foolmeter.core.training import Trained
+from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Size
+
+
+def fit_as_published(
+    model: nn.Module, x: Tensor, y: Tensor, size: Size, rng: torch.Generator
+) -> Trained:
+    """Adam, class weights and early stopping. Every fourth row validates, however the set grows."""
+    held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
+    regimen = Regimen(size.passes * math.ceil(int((~held).sum()) / BATCH), patience=size.patience)
+    return fit(model, (x[~held], y[~held]), regimen, rng, (x[held], y[held]))
+
+
+@dataclass(frozen=True)
+class EarlyStopped(SingleNetwork):
+    """``pretrained`` holds the weights after S0, if the other method has trained them already."""
+
+    size: Size
+    pretrained: dict[str, Tensor] | None = None
+    trainings: list[Trained] = field(default_factory=list)
+
+    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
+        with seeded(rng):
+            model = self.build(kit).eval()
+        if self.pretrained is not None:
+            model.load_state_dict(self.pretrained)
+
+        def train(known: Labelled, new: int) -> None:
+            if self.pretrained is None or len(known) > len(first):
+                self.trainings.append(fit_as_published(model, known.x, known.y, self.size, rng))
+
+        return model, train
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All of group B is labelled, and each class is then cut to ``each``.
+
+    A Jacobian round doubles the set. One of synthesis adds ``round`` epochs, the paper's n_max.
+    """
+
+    method: str
+    labelled: int
+    each: int
+    round: int
+    spread: float
+
+    def first_size(self, budget: int) -> int:
+        return self.labelled
+
+    def keep(self, first: Labelled) -> Labelled:
+        return first.balanced(self.each)
+
+    def round_size(self, known: Labelled, spent: int) -> int:
+        return len(known) if self.method == "jacobian" else self.round
+
+    def queries(
+        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+    ) -> Tensor:
+        jacobian, synthesis = Jacobian(JACOBIAN_STEP), Synthesis(BISECTIONS, self.spread)
+        strategy = jacobian if self.method == "jacobian" else synthesis
+        return strategy.queries(model, known, count, kit, rng)

@@ -1,0 +1,173 @@
+"""From ``--data`` to preprocessed data sets in the study's folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from foolmeter.core.errors import InputError, listed, look_up, shape_text
+from foolmeter.core.files import write_npz
+from foolmeter.core.keys import key_of, stream
+from foolmeter.core.samples import ArraySource, Record, Samples
+from foolmeter.data.folders import files_under
+from foolmeter.data.load import load_data
+from foolmeter.data.numpy_files import as_arrays
+from foolmeter.data.originals.epfl import EPFL
+from foolmeter.data.originals.graz import GRAZ
+from foolmeter.data.originals.kaggle import KAGGLE
+from foolmeter.data.preparation import Preparation
+from foolmeter.data.simulated_eeg import simulate_eeg
+from foolmeter.data.splits import spread_over_classes
+from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, DataSet
+from foolmeter.papers.study import Study
+
+ORIGINALS = {"p300": EPFL, "ern": KAGGLE, "mi": GRAZ}
+EXPECTED = (
+    "The paper's sets are "
+    + "; ".join(f"{o.title} ({o.expected})" for o in ORIGINALS.values())
+    + ". Any other labelled EEG will do too, and so will simulated:p300, simulated:ern and "
+    "simulated:mi."
+)
+WORDS = {
+    "p300": "p300",
+    "ern": r"(?<![a-z])(ern|errp)(?![a-z])",
+    "mi": r"motor|(?<![a-z])mi(?![a-z])",
+}
+FEWEST_EPOCHS = 40
+P300_UNIT, P300_CLIP = 10, 5
+
+
+@dataclass(frozen=True)
+class _Source:
+    data: Samples
+    paradigm: str
+    original: bool = False
+    absent: tuple[str, ...] = ()
+
+
+def prepare_sets(
+    study: Study, specs: tuple[Any, ...], how: Preparation, standardise: str, split: str
+) -> dict[DataSet, Record]:
+    """Each set, with what the page says of it."""
+    published = look_up({"subject": False, "published": True}, standardise, "standardisation")
+    by_time = look_up({"random": False, "time": True}, split, "split")
+    if not specs and study.size != "smoke":
+        raise InputError(f"--size {study.size} needs --data. {EXPECTED}")
+    sets: dict[DataSet, Record] = {}
+    for spec in specs or ("simulated:ern",):
+        for source in _sources(spec, study.size, how, published):
+            data = _standardised(_checked(source.data, study), source, published)
+            key = key_of(data.key, data.y, data.subjects, data.classes)
+            if not (study.root / (file := f"data/{key}.npz")).exists():
+                write_npz(study.root / file, as_arrays(data))
+            people = () if data.subjects is None else tuple(dict.fromkeys(data.subjects.tolist()))
+            twins = sum(known.name.partition(" #")[0] == data.name for known in sets)
+            name = f"{data.name} #{twins + 1}" if twins else data.name
+            one = DataSet(name, source.paradigm, file, key, people, by_time)
+            sets[one] = _described(one, data, source)
+    return sets
+
+
+def _sources(spec: Any, size: str, how: Preparation, published: bool) -> Iterator[_Source]:
+    """``spec`` may begin with its paradigm, as in ``p300=``. Otherwise its name is the clue."""
+    if not isinstance(spec, str | os.PathLike):
+        yield _Source(load_data(spec, how), "other")
+        return
+    stated, _, rest = os.fspath(spec).partition("=")
+    stated, text = (
+        (stated.lower(), rest) if stated.lower() in PARADIGMS and rest else ("", os.fspath(spec))
+    )
+    if text.startswith("simulated:"):
+        yield _simulated(text.removeprefix("simulated:").lower(), size)
+        return
+    files = files_under(path) if (path := Path(text).expanduser()).is_dir() else []
+    found = {name: original for name, original in ORIGINALS.items() if original.is_among(files)}
+    # Every set is checked before any is read, which takes minutes.
+    subjects = {name: one.subjects(files, size == "full") for name, one in found.items()}
+    for name, (present, absent) in subjects.items():
+        if len(present) < 2:
+            raise InputError(
+                f"{found[name].title} needs at least two subjects, and lacks {listed(absent)}."
+            )
+        data = found[name].read(present, files, moving=published and name == "mi")
+        yield _Source(data, name, True, tuple(absent))
+    if found:
+        return
+    arrays = [file for file in files if file.suffix.lower() == ".npz" and _paradigm(file.name)]
+    # Files such as p300-01.npz and p300-02.npz are parts of one set.
+    apart = len({_paradigm(file.name) for file in arrays}) > 1
+    for one in map(str, arrays) if apart else [text]:
+        try:
+            data = load_data(one, how)
+        except InputError as error:
+            raise InputError(f"{error} {EXPECTED}") from error
+        yield _Source(data, stated or _paradigm(data.name) or "other")
+
+
+def _paradigm(name: str) -> str | None:
+    return next((one for one, word in WORDS.items() if re.search(word, name.casefold())), None)
+
+
+def _simulated(paradigm: str, size: str) -> _Source:
+    kind = look_up({"p300": "p300", "ern": "ern", "mi": "motor"}, paradigm, "simulated paradigm")
+    arrays = simulate_eeg(kind, *((4, 50, 4) if size == "smoke" else (8, 340, 16)))
+    return _Source(
+        replace(load_data(arrays), name=f"simulated {PARADIGMS[paradigm].title}"), paradigm
+    )
+
+
+def _checked(data: Samples, study: Study) -> Samples:
+    if data.domain.is_image or data.y is None or len(np.unique(data.y)) < 2:
+        raise InputError(f"{data.name} is not EEG with labels of two or more classes. {EXPECTED}")
+    if len(data) < FEWEST_EPOCHS:
+        raise InputError(f"{data.name} has {len(data)} epochs, and {FEWEST_EPOCHS} are the fewest.")
+    if (most := SIZES[study.size].most_epochs) is not None and len(data) > most:
+        return data.take(spread_over_classes(data.y, len(data), most, stream(study.seed, "some")))
+    return data
+
+
+def _standardised(data: Samples, source: _Source, published: bool) -> Samples:
+    """One mean and one deviation for each subject, so that eps is in standard deviations."""
+    x, own = data.read(np.arange(len(data))).numpy(), published and source.original
+    people = np.zeros(len(x)) if data.subjects is None else data.subjects
+    if own and source.paradigm == "p300":
+        x = ((x - x.mean((1, 2), keepdims=True)) / P300_UNIT).clip(-P300_CLIP, P300_CLIP)
+    elif not (own and source.paradigm == "mi"):
+        for subject in np.unique(people):
+            part = x[people == subject].astype(np.float64)
+            x[people == subject] = (part - part.mean()) / (part.std() or 1)
+    domain = replace(data.domain, unit=None)
+    return replace(data, domain=domain, source=ArraySource(x), rows=np.arange(len(x)))
+
+
+def _described(one: DataSet, data: Samples, source: _Source) -> Record:
+    assert data.classes is not None
+    paradigm, domain = PARADIGMS[one.paradigm], data.domain
+    if source.original:
+        origin = f"The paper's own {paradigm.title} set."
+    elif one.paradigm == "other":
+        origin = "None of the paper's sets. It is given the settings for ERN."
+    else:
+        origin = f"It stands in for the paper's {paradigm.title} set."
+    people = (
+        f"{len(one.subjects)} subjects"
+        if len(one.subjects) > 1
+        else "no separate subjects, so group B is a random fifth"
+    )
+    account = (
+        f"{'Simulated. ' * data.simulated}{origin} {len(data):,} epochs of "
+        f"{shape_text(data.shape)}, {len(data.classes)} classes, {people}; eps {paradigm.eps:g}."
+    )
+    return {
+        "name": one.name,
+        "account": account + (f" Not found: {listed(source.absent, 24)}." if source.absent else ""),
+        "paradigm": one.paradigm,
+        "original": source.original,
+        "simulated": data.simulated,
+        "data": {"ch_names": domain.ch_names, "sfreq": domain.sfreq, "unit": "sd"},
+        "classes": {"names": data.classes.names},
+    }

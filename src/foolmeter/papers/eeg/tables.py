@@ -1,0 +1,71 @@
+"""Table I, with our own attack and two baselines that the paper lacks."""
+
+from collections.abc import Iterator
+from itertools import product
+from statistics import fmean
+
+from foolmeter.core.samples import Record
+from foolmeter.papers.eeg.published import NETWORKS, TABLE_I
+from foolmeter.papers.tables import cell, row, table
+
+METHODS = {"synthesis": "Query synthesis", "jacobian": "Jacobian", "start": "S0 alone"}
+BASELINES = {"clean": "Original", "noise": "Noisy"}
+ADDED = {"substitute": "substitute", "white-box": "White-box FGSM"}
+FIGURES = ("accuracy", "balanced_accuracy")
+
+
+def select(measurements: list[Record], **wanted: object) -> list[Record]:
+    return [one for one in measurements if all(one[key] == wanted[key] for key in wanted)]
+
+
+def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
+    """One table for each experiment and data set."""
+    for experiment, data in product(("one", "multi"), sets):
+        own = select(measurements, experiment=experiment, data=data["name"])
+        rows = [one for target in NETWORKS for one in _rows(select(own, target=target))]
+        sizes = [(one["labelled"], one["first"]) for one in own if "first" in one]
+        caption = (
+            "RCA / BCA after the attack, as means of "
+            f"{len(select(own, method='clean')) // len(NETWORKS)} runs. Lower is stronger."
+        )
+        if sizes:
+            labelled, first = (fmean(column) for column in zip(*sizes, strict=True))
+            caption += (
+                f" On average the published methods label all {labelled:,.0f} epochs of group B, "
+                f"keep {first:,.0f} as S0, and make as many further queries; substitute has "
+                f"{2 * first:,.0f} in all."
+            )
+        marked = data["name"] + " (simulated)" * (
+            data["simulated"] and "simulated" not in data["name"]
+        )
+        yield table(
+            f"table-i-{experiment}-{sets.index(data) + 1}",
+            f"Table I, {experiment}-division: {marked}",
+            caption,
+            [
+                "Method",
+                "No named substitute",
+                *(f"{name} substitute" for name in NETWORKS.values()),
+            ],
+            rows,
+        )
+
+
+def _rows(own: list[Record]) -> Iterator[Record]:
+    group, blank = f"Target: {NETWORKS[own[0]['target']]}", cell(None)
+    for method, label in (BASELINES | METHODS | ADDED).items():
+        if method in METHODS:
+            cells = [
+                blank,
+                *(_cell(select(own, method=method, substitute=one)) for one in NETWORKS),
+            ]
+        else:
+            cells = [_cell(select(own, method=method)), *[blank] * len(NETWORKS)]
+        yield row(group, label, cells, ours=method == "substitute")
+
+
+def _cell(runs: list[Record]) -> Record:
+    keys = ("experiment", "paradigm", "target", "method", "substitute")
+    done, published = select(runs, failed=False), TABLE_I.get(tuple(runs[0][key] for key in keys))
+    means = [fmean(one[figure] for one in done) for figure in FIGURES] if done else None
+    return cell(means, published=published, failed=len(runs) - len(done))

@@ -1,0 +1,51 @@
+"""A reproduction's cells: declared, run by a crew, and then looked up."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from foolmeter.core.errors import FoolmeterError
+from foolmeter.core.samples import Record
+from foolmeter.papers.study import Cell, Study
+from foolmeter.workers.crew import Crew
+from foolmeter.workers.graph import Ending, Job
+from foolmeter.workers.run import run_jobs
+
+
+class Grid:
+    """Cells of the same name are one, which is how a trained model comes to be shared."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._cells: dict[str, tuple[int, str, Job]] = {}
+        self._endings: dict[str, Ending] = {}
+
+    def add(self, name: str, title: str, work: Cell, *after: str, weight: int = 0) -> str:
+        """Cells of more ``weight`` start sooner, so that no long one is left until the end."""
+        job = Job(name, partial(Study.cell, name=name, work=work), after)
+        self._cells.setdefault(name, (-weight, title, job))
+        return name
+
+    def run(self, crew: Crew) -> None:
+        jobs = [job for _, _, job in sorted(self._cells.values(), key=lambda cell: cell[0])]
+        study = self.study
+        self._endings = run_jobs(
+            jobs, partial(replace, replace(study)), crew, study.device, study.root, go_on=True
+        )
+
+    def __getitem__(self, name: str) -> Record | None:
+        """A cell's record, or None if it failed."""
+        return self._endings[name].value
+
+    def account(self) -> Record:
+        """Why each failed cell failed, and the processor time that the others took, by kind."""
+        failures, seconds = [], Counter[str]()
+        for name, (_, title, _) in self._cells.items():
+            if (record := self[name]) is not None:
+                seconds[Path(name).name.rpartition("-")[0]] += record["seconds"]["processor"]
+                continue
+            error = self._endings[name].error
+            kind = "" if isinstance(error, FoolmeterError) else f"{type(error).__name__}: "
+            failures.append({"cell": title, "reason": f"{kind}{error}"})
+        return {"tasks": len(self._cells), "failures": failures, "seconds": dict(seconds)}

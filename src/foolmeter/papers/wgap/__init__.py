@@ -1,0 +1,1 @@
+"""Santamaria-Pang et al.: adversarial attacks with time-scale representations."""

@@ -1,0 +1,133 @@
+"""Tables 1 and 2, section 4.2's comparison, and the one at equal distortion."""
+
+import numpy as np
+
+from foolmeter.core.samples import Record, Rows
+from foolmeter.papers.tables import cell, row, table, timed
+from foolmeter.papers.wgap import published
+from foolmeter.papers.wgap.grid import PRGF, ImageGrid, Outcome
+from foolmeter.papers.wgap.protocol import COLUMNS, EQUAL, EQUAL_COLUMNS, EQUAL_L2, SEARCHED
+
+SIZE_HEADS = ("Relative L2", "RMS of 255", "L∞ of 255", "SSIM")
+SPACES = {"gap": "Pixel space", "wgap": "Wavelet space", "noise": "Control"}
+SIZE_FORMS = {"relative_l2": "percent", "rms": "levels", "linf": "levels", "ssim": "index"}
+
+
+def _mean(values: np.ndarray | None, form: str = "percent", paper: float | None = None) -> Record:
+    beside = None if paper is None else [paper]
+    if values is None:
+        return cell(None, form, beside, failed=1)
+    return cell([float(values.mean()) if len(values) else None], form, beside)
+
+
+def _rate(outcome: Outcome | None, paper: float | None = None) -> Record:
+    return _mean(outcome.fooled if outcome else None, paper=paper)
+
+
+def _sizes(*outcomes: Outcome | None) -> list[Record]:
+    outcome = next(filter(None, outcomes), None)
+    return [
+        _mean(outcome.sizes[name] if outcome else None, form) for name, form in SIZE_FORMS.items()
+    ]
+
+
+def _label(grid: ImageGrid, name: str) -> str:
+    return name + " †" * (not grid.levelled(name))
+
+
+def _is_ours(name: str) -> bool:
+    return name.startswith("fast")
+
+
+def table_1(grid: ImageGrid) -> Record:
+    rows = []
+    for name in grid.rows:
+        outcomes = {column: grid.outcome(name, column) for column in COLUMNS}
+        paper = published.TABLE_1.get(name, {})
+        rates = [_rate(one, paper.get(column)) for column, one in outcomes.items()]
+        rows.append(row("", _label(grid, name), rates + _sizes(*outcomes.values()), _is_ours(name)))
+    caption = (
+        f"Fooling ratios on {len(grid.study.tested)} images. The first model is the surrogate, and "
+        "each defence stands in front of it. A row's images, and so their distortion, are the same "
+        "in every column. With no perturbation, Randomization shows what it changes by itself. "
+        "† Training had not levelled off."
+    )
+    head = ["Method", *map(grid.title, COLUMNS), *SIZE_HEADS]
+    return table("table-1", "Table 1: models and defences", caption, head, rows)
+
+
+def table_2(grid: ImageGrid) -> Record:
+    rows = []
+    for name in (*published.TABLE_2, "fast"):
+        outcome, (rate, norm) = (
+            grid.outcome(name, "comdefend"),
+            published.TABLE_2.get(name, (None, None)),
+        )
+        sizes = _sizes(outcome)
+        sizes[0]["published"] = norm and [norm]
+        count = cell(None, failed=1) if outcome is None else cell([len(outcome.after)], "count")
+        rows.append(
+            row("", _label(grid, name), [count, _rate(outcome, rate), *sizes], _is_ours(name))
+        )
+    caption = (
+        f"P-RGF's images are those that it made against {grid.title('inception')}, "
+        "replayed with no "
+        "new queries. The paper does not define its L2 norm, and its two middle WGAP headings may "
+        "have been swapped."
+    )
+    head = ["Method", "Images", "Fooling ratio", *SIZE_HEADS]
+    return table("table-2", "Table 2: behind ComDefend", caption, head, rows)
+
+
+def costs(grid: ImageGrid, truth: Rows | None, surrogate: str) -> Record:
+    rows, count = [], len(grid.made[PRGF])
+    for column in SEARCHED:
+        for name in (PRGF, "WGAP-J1(ε1)", "fast"):
+            one, paper = grid.outcome(name, column), name == PRGF
+            fooled = right = queries = None
+            if one is not None:
+                fooled = one.fooled[:count]
+                right = fooled if truth is None else fooled[one.before[:count] == truth[:count]]
+                queries = one.queries[:count][fooled > 0] if paper else one.queries
+            seconds = published.PRGF_SECONDS.get(column) if paper else None
+            cells = [
+                _mean(fooled),
+                _mean(right, paper=published.PRGF_SUCCESS[column] if paper else None),
+                _mean(queries, "count", published.PRGF_QUERIES[column] if paper else None),
+                timed(
+                    None if one is None else float(one.seconds.mean()),
+                    [seconds] if seconds else None,
+                ),
+            ]
+            rows.append(
+                row(grid.title(column), _label(grid, name), cells + _sizes(one), _is_ours(name))
+            )
+    among = "all of them, as there are no labels" if truth is None else "those classified rightly"
+    caption = (
+        f"On the same {count} images. P-RGF_D has at most "
+        f"{grid.study.settings.queries:,} queries an "
+        f"image, and {surrogate} as its surrogate. Success is over {among}, and mean queries over "
+        "the successes. Seconds are processor time; the paper's were on a V100, and it also gives "
+        "209.21."
+    )
+    head = ["Method", "Fooling ratio", "Success", "Queries", "Seconds an image", *SIZE_HEADS]
+    return table("costs", "Section 4.2: success, queries and time", caption, head, rows)
+
+
+def equal_distortion(grid: ImageGrid) -> Record:
+    rows = []
+    for name, method in EQUAL.items():
+        outcomes = [grid.outcome(name, column) for column in EQUAL_COLUMNS]
+        space = SPACES[method.method]
+        cells = [*map(_rate, outcomes), _mean(grid.early_change(name)), *_sizes(*outcomes)]
+        rows.append(row(space, _label(grid, name), cells, _is_ours(name)))
+    caption = (
+        f"The paper lacks this comparison. Every perturbation is scaled to {EQUAL_L2:.0%} of its "
+        "image's norm. The three fast generators have the same loss, width and training. Early "
+        "layers are the surrogate's blocks that do the first quarter of its work."
+    )
+    head = ["Method", *map(grid.title, EQUAL_COLUMNS), "Change in early layers", *SIZE_HEADS]
+    rows.sort(key=lambda one: list(SPACES.values()).index(one["group"]))
+    return table(
+        "equal-distortion", "Wavelet against pixel space, at equal distortion", caption, head, rows
+    )
