@@ -48,6 +48,11 @@ def stream(*parts: object) -> torch.Generator:
     return torch.Generator().manual_seed(seed_of(*parts))
 
 
+def fork(rng: torch.Generator) -> torch.Generator:
+    """A new stream, whose use leaves ``rng`` alone."""
+    return torch.Generator().manual_seed(pick(2**62, rng))
+
+
 def pick(count: int, rng: torch.Generator) -> int:
     """A uniform integer below ``count``."""
     return int(torch.randint(count, (), generator=rng))

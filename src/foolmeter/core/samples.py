@@ -124,14 +124,17 @@ class Samples:
 
     @cached_property
     def std(self) -> float:
-        """One standard deviation over every value of every input."""
+        """One standard deviation over every value of every input.
+
+        It is rounded to float32, as its last bits depend on the threads, and eps follows from it.
+        """
         count, total, squares = 0, 0.0, 0.0
         for positions in self.batches():
             values = self.read(positions).double().flatten()
             count += len(values)
             total += float(values.sum())
             squares += float(values @ values)
-        return math.sqrt(max(squares / count - (total / count) ** 2, 0))
+        return float(np.float32(math.sqrt(max(squares / count - (total / count) ** 2, 0))))
 
     @cached_property
     def digests(self) -> Rows:

@@ -51,7 +51,6 @@ class Case:
     audited: Samples
     kit: Kit
     runs: list[Run]
-    differentiable: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,13 @@ class Findings:
     content: str
     layout: str
     examined: Examined
-    differentiable: bool
+    runs: list[Run]
 
     @classmethod
     def of(cls, case: Case) -> "Findings":
         brief, examined = case.brief, case.examined.of(Model("", len))
         layout = brief.model.layout(brief.data.read([0]))
-        return cls(_content(brief), layout, examined, case.differentiable)
+        return cls(_content(brief), layout, examined, case.runs)
 
     def applied_to(self, brief: Brief) -> Examined:
         if _content(brief) != self.content:
@@ -134,8 +133,7 @@ def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case
         )
     audited = align(division.audited, examined.reading.classes, model.aliases)
     assert audited.classes is not None
-    differentiable = known.differentiable if known else _has_gradients(brief, examined, journal)
-    runs = [run for run in brief.runs if run.black_box or differentiable]
+    runs = known.runs if known else _possible_runs(brief, examined, journal)
     target = None
     if options.target is not None:
         target = class_named(options.target, audited.classes, model.aliases)
@@ -150,11 +148,11 @@ def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case
     )
     for attack in {run.attack for run in runs}:
         attack.check(kit)
-    return Case(brief, examined, audited, kit, runs, differentiable)
+    return Case(brief, examined, audited, kit, runs)
 
 
-def _has_gradients(brief: Brief, examined: Examined, journal: Journal) -> bool:
-    """A model without them loses its white-box comparison. If that was asked for, it is refused."""
+def _possible_runs(brief: Brief, examined: Examined, journal: Journal) -> list[Run]:
+    """Without gradients, a white-box comparison is dropped. One that was asked for is refused."""
     if brief.model.key is None and (ceilings := [r for r in brief.runs if not r.black_box]):
         journal.enter(phase="checks", rows=int(examined.reading.form != "labels"))
         try:
@@ -162,5 +160,5 @@ def _has_gradients(brief: Brief, examined: Examined, journal: Journal) -> bool:
         except InputError:
             if not ceilings[0].comparison:
                 raise
-            return False
-    return True
+            return [run for run in brief.runs if run.black_box]
+    return brief.runs

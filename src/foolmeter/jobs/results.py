@@ -20,7 +20,7 @@ PHASES = ("checks", "clean", "setup", "per_input", "judging", "white_box", "figu
 
 def compile_results(plain: Trial, trials: list[Trial]) -> Record:
     """``plain`` is the model as given, and ``trials`` its defences."""
-    case, card, ledger = plain.bench.case, scorecard(plain.bench), plain.bench.store.ledger()
+    case, card = plain.bench.case, scorecard(plain.bench)
     options, clean = case.brief.options, card.clean()
     threads = options.crew.threads if options.crew else torch.get_num_threads()
     by_eps: dict[str, list[Result]] = {}
@@ -31,6 +31,7 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
         for trial in (plain, *trials)
         for result in trial.results
     ]
+    ledger = plain.bench.store.ledger()  # only now has every stored task been met
     return {
         "format": FORMAT,
         "clean": clean,

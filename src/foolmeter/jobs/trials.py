@@ -49,7 +49,9 @@ def open_trial(plain: Case, shield: Shield, store: Store, known: Findings | None
     runs = [replace(run, defence=shield.name, sweeps_eps=False) for run in plain.runs]
     replays = [replace(run, replayed=True) for run in runs if not run.comparison]
     afresh = [_afresh(run, case) for run in runs if _adapts(run, case)]
-    return Trial(shield.name, Bench(replace(case, runs=replays + afresh), store))
+    return Trial(
+        shield.name, Bench(replace(case, runs=known.runs if known else replays + afresh), store)
+    )
 
 
 def _adapts(run: Run, case: Case) -> bool:

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.core.keys import seeded
+from foolmeter.core.keys import fork, seeded
 from foolmeter.core.training import EarlyStopping, Effort, Trained, optimise
-from foolmeter.models.layers import Network
+from foolmeter.models.layers import HalfDropout, Network
 
 BATCH = 64
 # Keras' 0.01 leaves the running statistics far behind the weights on a few hundred epochs.
@@ -59,7 +60,7 @@ def fit(
 ) -> Trained:
     """Train on ``(x, y)``. With ``validation``, stop early and keep the best weights."""
     x, y = examples
-    weights, batches = class_weights(y), _batches(len(x), rng)
+    weights, batches = class_weights(y), _batches(len(x), rng, x.device)
     optimiser = torch.optim.Adam(model.parameters(), regimen.rate, fused=True)
     networks = [layer for layer in model.modules() if isinstance(layer, Network)]
     for layer in model.modules():
@@ -67,7 +68,7 @@ def fit(
             layer.momentum = NORM_MOMENTUM
 
     def loss_at(step: int) -> Tensor:
-        rows = next(batches).to(x.device)
+        rows = next(batches)
         return cross_entropy(model(x.index_select(0, rows)), y[rows], weights[rows])
 
     def after_step(step: int) -> None:
@@ -85,13 +86,35 @@ def fit(
             patience=regimen.patience,
         )
     limit = Effort(steps=regimen.steps)
-    with seeded(rng):
+    with _dropping_by(model, rng, x.device):
         return optimise(
             model, optimiser, loss_at, limit, after_step=after_step, stopping=stopping, title=title
         )
 
 
-def _batches(count: int, rng: torch.Generator) -> Iterator[Tensor]:
-    """Shuffled passes, cut into batches of nearly equal size."""
+@contextmanager
+def _dropping_by(model: nn.Module, rng: torch.Generator, device: torch.device) -> Iterator[None]:
+    """On a CPU, dropout gets a stream of its own, so that networks can train side by side."""
+    if device.type != "cpu":
+        with seeded(rng):
+            yield
+        return
+    layers = [layer for layer in model.modules() if isinstance(layer, HalfDropout)]
+    own = fork(rng)
+    for layer in layers:
+        layer.rng = own
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.rng = None
+
+
+def _batches(count: int, rng: torch.Generator, device: torch.device) -> Iterator[Tensor]:
+    """Shuffled passes in batches of nearly one size; on a GPU of exactly one, for its graphs."""
+    parts = math.ceil(count / BATCH)
     while True:
-        yield from torch.randperm(count, generator=rng).tensor_split(math.ceil(count / BATCH))
+        order = torch.randperm(count, generator=rng)
+        if device.type == "cuda":
+            order = order[torch.arange(parts * BATCH) % count]
+        yield from order.to(device).tensor_split(parts)

@@ -49,10 +49,13 @@ class FrontEnd(nn.Module):
 class HalfDropout(nn.Module):
     """Dropout at a rate of one half, from random bytes, which cost a tenth of Bernoulli draws."""
 
+    rng: torch.Generator | None = None
+
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_()
+        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device)
+        words.random_(generator=self.rng)
         doubled = words.view(torch.uint8)[: x.numel()] & 2
         return x * doubled.to(x.dtype).as_strided(x.shape, torch.empty_like(x).stride())
 

@@ -1,5 +1,6 @@
 """Check the options of ``foolmeter reproduce``, and run one paper's grid."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def run_reproduction(request: Request, root: Path) -> Record:
         ]
     setting = {"paper": request.paper, "size": request.size, "seed": request.seed}
     identity = key_of(setting, record["data"], record["measurements"])
-    return {
+    results = {
         "format": FORMAT,
         **setting,
         **record,
@@ -69,3 +70,4 @@ def run_reproduction(request: Request, root: Path) -> Record:
         "versions": versions(),
         "device": device,
     }
+    return json.loads(json.dumps(results, allow_nan=False))

@@ -14,6 +14,7 @@ from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher, restored
 from foolmeter.core.files import prefixed, under
 from foolmeter.core.oracle import Answers
+from foolmeter.core.threads import one_thread
 from foolmeter.models.classifier import Classifier
 
 BUDGET_SHARE = 0.7
@@ -31,6 +32,7 @@ class Tutor:
         self._taught, self._new = 0, 0
 
     @classmethod
+    @one_thread()
     def find(cls, hunt: Hunt, stage: Stage | None, memory: Memory) -> "Tutor | None":
         """The remembered substitute, or the one-off one, or else one made from the clean labels."""
         student, kit = CommitteeStudent(), hunt.kit
@@ -54,6 +56,7 @@ class Tutor:
             lesson = _lesson(hunt, sent, reply)
             self._known, self._new = self._known + lesson, self._new + len(lesson)
 
+    @one_thread()
     def teach(self, hunt: Hunt) -> bool:
         """Ask near the boundary around each active input, and train. False once that is over."""
         rows = hunt.active()

@@ -1,6 +1,7 @@
 """Train the committee: every member on all labels, and the trust on labels new to them."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,13 @@ from foolmeter.attacks.substitute.boundary import real_inputs
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.attacks.substitute.single import regimen_for, shrink
-from foolmeter.core.keys import seeded
+from foolmeter.core.keys import fork, seeded
+from foolmeter.core.threads import side_by_side
 from foolmeter.core.training import Effort, optimise
 from foolmeter.models.classifier import COMMITTEE, Card, Classifier
 from foolmeter.models.committee import Committee
 from foolmeter.models.fitting import BATCH, class_weights, cross_entropy, fit, predict
+from foolmeter.models.graphs import Graphed
 
 INPUTS_TO_SETTLE = 256
 FEWEST_TO_SPLIT = 30
@@ -79,6 +82,10 @@ class _Rounds:
         assert isinstance(self.model.network, Committee)
         return self.model.network
 
+    @cached_property
+    def _members(self) -> list[Graphed]:
+        return [Graphed(member) for member in self.committee.networks]
+
     def tangent(self, x: Tensor) -> Tensor:
         return torch.cat([self.committee.tangent(self.model.scale(p)) for p in x.split(BATCH)])
 
@@ -102,10 +109,15 @@ class _Rounds:
             self._weigh(y)
         self.features.append(features)
         chance = len(known) < LABELS_TO_JUDGE or len(self.features) % ROUNDS_BETWEEN_CHANCES == 0
-        for member, trust in zip(committee.networks, committee.trust, strict=False):
-            if trust or (chance and not self.trusted_only):
-                fit(member, (x, y), regimen_for(new, PASSES, FEWEST_STEPS), self.rng)
         self._fit_heads(torch.cat(self.features), y)
+        regimen, trusts = regimen_for(new, PASSES, FEWEST_STEPS), committee.trust.tolist()
+        due = [
+            member
+            for member, trust in zip(self._members, trusts, strict=False)
+            if trust or (chance and not self.trusted_only)
+        ]
+        due.sort(key=lambda member: -sum(weight.numel() for weight in member.parameters()))
+        side_by_side([partial(fit, one, (x, y), regimen, fork(self.rng)) for one in due], x.device)
 
     def _fit_heads(self, features: Tensor, y: Tensor) -> None:
         heads, weights = self.committee.heads, class_weights(y)

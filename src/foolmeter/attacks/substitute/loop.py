@@ -15,6 +15,7 @@ from foolmeter.core import progress
 from foolmeter.core.keys import seeded, stream
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.spatial import Network
+from foolmeter.core.threads import one_thread
 
 FEWEST_QUERIES = 8
 SMALLEST_STAGE = 50
@@ -80,6 +81,10 @@ class Extraction:
     stops: tuple[int, ...] = ()
 
     def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
+        with one_thread(not kit.audited.domain.is_image):
+            return self._learn(kit, oracle, rng)
+
+    def _learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
         budget = oracle.remaining
         labeller = Labeller(kit, oracle, partial(self.student.encode, kit), self.reads_scores)
         known = self.strategy.keep(labeller.first_set(self.strategy.first_size(budget), rng))

@@ -13,6 +13,7 @@ from foolmeter.core.keys import seeded
 from foolmeter.core.spatial import resize
 from foolmeter.models.classifier import Card, Classifier
 from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.models.graphs import Graphed
 
 # Random initial weights linger in the input gradient, which is all that an attack uses.
 INITIAL_SCALE = 0.15
@@ -54,7 +55,9 @@ class SingleNetwork:
         if not kit.audited.domain.is_image:
             shrink(model)
 
+        graphed = Graphed(model)
+
         def train(known: Labelled, new: int) -> None:
-            fit(model, (known.x, known.y), regimen_for(new, passes), rng)
+            fit(graphed, (known.x, known.y), regimen_for(new, passes), rng)
 
         return model, train

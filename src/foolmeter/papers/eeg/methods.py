@@ -15,6 +15,7 @@ from foolmeter.attacks.substitute.synthesis import Synthesis
 from foolmeter.core.keys import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.models.graphs import Graphed
 from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Size
 
 
@@ -41,9 +42,11 @@ class EarlyStopped(SingleNetwork):
         if self.pretrained is not None:
             model.load_state_dict(self.pretrained)
 
+        graphed = Graphed(model)
+
         def train(known: Labelled, new: int) -> None:
             if self.pretrained is None or len(known) > len(first):
-                self.trainings.append(fit_as_published(model, known.x, known.y, self.size, rng))
+                self.trainings.append(fit_as_published(graphed, known.x, known.y, self.size, rng))
 
         return model, train
 
