@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint mlserver
+.PHONY: demo test lint mlserver benchmark
 
 demo: .venv/.installed
 	$(BIN)/foolmeter demo eeg --out demo
@@ -14,6 +14,12 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# torchattacks pins an old requests, which it does not need here.
+benchmark: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[benchmarks]"
+	$(BIN)/pip install --quiet --no-deps torchattacks
+	$(BIN)/python benchmarks/suite.py
 
 # MLServer pins many packages, so it gets an environment of its own. Its test skips without it.
 mlserver: .venv-mlserver/bin/mlserver

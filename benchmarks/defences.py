@@ -14,7 +14,7 @@ from common import WORK, data_path, record, run_cells
 import foolmeter
 from foolmeter.attacks.ascent import FGSM, Goal
 from foolmeter.core.eps import constraint_for
-from foolmeter.core.keys import seeded, stream
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.defences.files import read_hardened
 from foolmeter.defences.fixed import JPEG, Randomization

@@ -18,8 +18,8 @@ import foolmeter
 from foolmeter.attacks.ascent import Goal
 from foolmeter.attacks.references import WhiteBox
 from foolmeter.core.eps import constraint_for
-from foolmeter.core.keys import stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import stream
 from foolmeter.core.subspaces import Band
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import split_pool, split_share

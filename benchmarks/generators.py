@@ -17,8 +17,8 @@ import foolmeter
 from foolmeter.core import distortion, wavelets
 from foolmeter.core.eps import constraint_for
 from foolmeter.core.files import atomic
-from foolmeter.core.keys import gaussian_like, stream
 from foolmeter.core.samples import to_stored, to_tensor
+from foolmeter.core.streams import gaussian_like, stream
 from foolmeter.data.load import load_data
 from foolmeter.evaluation.metrics import wilson
 from foolmeter.report.drawing import house_style

@@ -7,7 +7,7 @@ import torch
 import foolmeter
 from foolmeter.attacks.registry import ATTACKS, Choices
 from foolmeter.attacks.transforms import shuffle_blocks, vary_image, vary_signal
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from tests.toys import Linear, audit, problem, shards
 
 

@@ -9,7 +9,7 @@ from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import ssim
 from foolmeter.core.domain import Domain
 from foolmeter.core.eps import constraint_for
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.core.subspaces import Band, Channels, Level
 from foolmeter.data.load import load_data
 

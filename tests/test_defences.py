@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.signal import butter, sosfiltfilt
 
 from foolmeter import InputError, load_report
-from foolmeter.core.keys import seeded, stream
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.defences.alignment import Alignment
 from foolmeter.defences.comdefend import ComDefend

@@ -10,7 +10,7 @@ from foolmeter.attacks.generative.paper import PaperLoss, penalty_weight
 from foolmeter.core.distortion import ssim
 from foolmeter.core.domain import Domain
 from foolmeter.core.features import features, find_blocks
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.core.wavelets import energy_by_level
 from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, ResNetGenerator
 from tests.toys import Linear, audit, problem, shards

@@ -9,7 +9,8 @@ from torch import nn
 import foolmeter
 from foolmeter import InputError
 from foolmeter.core import training
-from foolmeter.core.keys import module_key, seeded, stream
+from foolmeter.core.keys import module_key
+from foolmeter.core.streams import seeded, stream
 from tests.toys import audit, problem
 
 

@@ -8,8 +8,8 @@ from foolmeter import ModelError
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import stream
 from foolmeter.core.oracle import Answers, Meter
+from foolmeter.core.streams import stream
 from foolmeter.evaluation.judge import Judge
 from tests.toys import audit, problem, shards
 

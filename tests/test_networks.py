@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from foolmeter import InputError, simulate_eeg
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.models import DeepCNN, EEGNet, ShallowCNN
 from foolmeter.models.fitting import Regimen, class_weights, fit, predict
 from foolmeter.models.layers import HalfDropout

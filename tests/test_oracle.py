@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from foolmeter import ModelError
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import FAILED, Answers, Meter, Oracle, OverBudgetError
+from foolmeter.core.oracle import Answers, Meter, Oracle, OverBudgetError
+from foolmeter.core.records import FAILED
 
 
 class Counting:

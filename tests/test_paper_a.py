@@ -14,7 +14,7 @@ from foolmeter.attacks.substitute.synthesis import (
     opposite_pairs,
     perpendicular,
 )
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.data.load import load_data
 from tests.toys import audit, problem
 

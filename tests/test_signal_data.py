@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from foolmeter import InputError, simulate_eeg
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import split_pool, split_share
 from tests.toys import Linear, audit, problem, shards

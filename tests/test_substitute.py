@@ -6,7 +6,7 @@ import torch
 
 import foolmeter
 from foolmeter.attacks.substitute.boundary import onto_boundary, remix
-from foolmeter.core.keys import stream
+from foolmeter.core.streams import stream
 from foolmeter.models.covariance import RIDGE, TangentFeatures, matrix_power
 from tests.toys import Linear, audit, problem, shards
 

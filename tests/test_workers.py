@@ -79,9 +79,9 @@ def test_dask_gives_the_same_audit_though_a_worker_is_killed(named, tmp_path):
     check_same_with_no_query_hidden(report, named, tmp_path)
 
 
-def test_a_live_model_on_a_worker_matches_two_threads_here_with_no_extra_query(monkeypatch):
+def test_a_live_model_on_a_worker_matches_two_threads_here_with_no_extra_query():
     model, x, y = problem(count=60)
-    options = {"attack": ["guided", "universal"], "queries": 40, "queries_per_input": 5}
+    options = {"attack": ["guided", "substitute"], "queries": 40, "queries_per_input": 5}
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     try:

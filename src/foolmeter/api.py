@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from foolmeter.core import progress
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.data.preparation import OPTIONS, take_preparation
 from foolmeter.jobs.audit import run_audit
 from foolmeter.jobs.case import read_brief

@@ -11,7 +11,7 @@ from foolmeter.attacks.base import Scorer
 from foolmeter.core import losses, spatial
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
 
 VALUES_PER_PASS = 2**20
 JITTER_DRAWS = 4
@@ -101,10 +101,11 @@ class Ascent:
                     break
                 rows, x, change, velocity = rows[going], x[going], change[going], velocity[going]
                 gradient, goals = gradient[going], [goal.take(going) for goal in goals]
-            typical = spatial.per_input(gradient.flatten(1).abs().mean(1), x)
-            velocity = self.momentum * velocity + gradient / typical.clamp_min(TINY)
+            if self.momentum:
+                typical = spatial.per_input(gradient.flatten(1).abs().mean(1), x).clamp_min(TINY)
+                gradient = velocity.mul_(self.momentum).addcdiv_(gradient, typical)
             share = (1 + math.cos(math.pi * number / self.steps)) / 2 if self.anneal else 1
-            change = advance(x, change, velocity, self.step * share, constraint)
+            change = advance(x, change, gradient, self.step * share, constraint)
             result[rows] = change
         return result
 

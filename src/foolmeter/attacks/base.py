@@ -1,5 +1,6 @@
 """What an attack is given, and what it must provide."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
@@ -8,8 +9,10 @@ import torch
 from torch import Tensor
 
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.features import features, find_blocks
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.samples import Samples
+from foolmeter.core.spatial import resize
 from foolmeter.models.generator import Generator
 
 # "labels" are one-off ones, to learn from.
@@ -37,6 +40,23 @@ class Surrogate:
 
     def scores(self, x: Tensor) -> Tensor:
         return self.read(self.network(x))
+
+    @torch.no_grad()
+    def for_crops(self, x: Tensor, side: int) -> tuple[torch.nn.Module, float] | None:
+        """The part that can take crops of ``x`` of that side, and the zoom that it expects."""
+        body, sides = self.unresized or (self.network, tuple(x.shape[2:]))
+        zoom = math.sqrt(math.prod(sides) / x.shape[2:].numel())
+        try:
+            blocks = find_blocks(body, resize(x, sides))
+            middle = [min(blocks, key=lambda block: abs(block.depth - 0.5))]
+            whole, part = (
+                features(body, middle, resize(x[:1], size))[0].numel()
+                for size in (sides, [round(side * zoom)] * 2)
+            )
+        except (RuntimeError, AssertionError, ValueError):  # it insists on one size
+            return None
+        # A model whose features do not shrink with its input has enlarged the crop.
+        return (body, zoom) if part < whole else None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from foolmeter.attacks.transforms import vary_image, vary_signal
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
 
 IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_image, copies=2, smoothing=0.7)
 SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foolmeter.core import spatial
-from foolmeter.core.keys import pick, uniform
+from foolmeter.core.streams import pick, uniform
 
 STRIPS = 3
 LARGEST_TURN = math.radians(24)

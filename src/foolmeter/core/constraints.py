@@ -8,9 +8,9 @@ from torch import Tensor
 from foolmeter.core import distortion
 from foolmeter.core.distortion import TINY
 from foolmeter.core.domain import Domain
-from foolmeter.core.keys import gaussian_like
 from foolmeter.core.rounding import to_float32_grid, to_pixel_grid
-from foolmeter.core.spatial import delay, per_input
+from foolmeter.core.spatial import delay, in_parts, per_input
+from foolmeter.core.streams import signs
 from foolmeter.core.subspaces import Subspace
 
 NORMS = {"linf": distortion.linf, "l2": distortion.l2}
@@ -62,6 +62,8 @@ class Constraint:
 
     def steepest(self, gradient: Tensor) -> Tensor:
         """The direction of norm 1 that climbs fastest. `project` restores the subspaces."""
+        if self.norm == "linf" and not self.subspaces:
+            return gradient.sign()
         # Dividing by the peak first keeps the squares of a tiny gradient from underflowing.
         peak = per_input(distortion.linf(gradient), gradient)
         gradient = self.restrict(gradient / peak.clamp_min(TINY))
@@ -91,7 +93,7 @@ class Constraint:
 
     def draw(self, x: Tensor, rng: torch.Generator) -> Tensor:
         """Random signs of the full size."""
-        return self.saturate(x, gaussian_like(x, rng).sign())
+        return in_parts(self.saturate, x, signs(x.shape, rng).to(x))
 
     def saturate(self, x: Tensor, direction: Tensor) -> Tensor:
         """One step of the full size in the steepest direction."""
@@ -108,7 +110,9 @@ class Constraint:
 
     def settle(self, x: Tensor, change: Tensor, radius: Tensor | None = None) -> Tensor:
         """The adversarial input itself: projected, and exactly storable without passing eps."""
-        radius = self.radius(x) if radius is None else radius
+        return in_parts(self._settle, x, change, self.radius(x) if radius is None else radius)
+
+    def _settle(self, x: Tensor, change: Tensor, radius: Tensor) -> Tensor:
         change = self.project(x, change.nan_to_num(0.0, 0.0, 0.0), radius)
         if self.domain.is_image:
             return to_pixel_grid(x, change, radius, self.norm)

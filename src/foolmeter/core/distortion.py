@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.core.spatial import blur, per_input
+from foolmeter.core.spatial import blur, in_parts, per_input
 
 TINY = 1e-30
 
@@ -44,18 +44,18 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
 
 def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
     """L∞, L2, RMS and relative L2 (NaN for an input of zeros), and for images SSIM."""
-    change = adversarial - x
-    length = l2(change)
+
+    def norms(x: Tensor, adversarial: Tensor) -> Tensor:
+        return torch.stack([linf(change := adversarial - x), l2(change), l2(x)], 1)
+
+    peak, length, own = in_parts(norms, x, adversarial).unbind(1)
     sizes = {
-        "linf": linf(change),
+        "linf": peak,
         "l2": length,
         "rms": length / x[0].numel() ** 0.5,
-        "relative_l2": length / l2(x).where(l2(x) > 0, torch.nan),
+        "relative_l2": length / own.where(own > 0, torch.nan),
     }
-    if x.ndim == 4:
-        pairs = zip(x.split(1), adversarial.split(1), strict=True)
-        sizes["ssim"] = torch.cat([ssim(*pair) for pair in pairs])
-    return sizes
+    return sizes | ({"ssim": in_parts(ssim, x, adversarial)} if x.ndim == 4 else {})
 
 
 def summarise(sizes: dict[str, np.ndarray]) -> dict[str, float]:

@@ -1,10 +1,13 @@
 """What kind of thing an input is. Every batch is laid out as ``(batch, channels, *axes)``."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
 GREY_LEVELS = 255
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 VOLTS_PER_UNIT = {"V": 1.0, "mV": 1e-3, "uV": 1e-6, "nV": 1e-9}
 
 
@@ -27,11 +30,11 @@ class Domain:
         """What the user calls the inputs."""
         return "images" if self.is_image else "epochs"
 
-    def clip(self, x: Tensor) -> Tensor:
+    def clip(self, x: "Tensor") -> "Tensor":
         """Keep values inside the domain's bounds, if it has any."""
         return x.clamp(0, 1) if self.is_image else x
 
-    def storable(self, x: Tensor) -> Tensor:
+    def storable(self, x: "Tensor") -> "Tensor":
         """The nearest input that a file could hold."""
         return (
             (x * GREY_LEVELS).round_().clamp_(0, GREY_LEVELS).div_(GREY_LEVELS)

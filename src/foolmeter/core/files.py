@@ -1,18 +1,14 @@
-"""Files that appear whole or not at all, and the versioned container for tensors."""
+"""Files that appear whole or not at all, and the version of their formats."""
 
 import hashlib
-import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import safetensors.torch
-from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
 from foolmeter.core.errors import InputError
 
@@ -44,6 +40,12 @@ def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
+def read_outcomes(path: Path) -> dict[str, np.ndarray]:
+    """All of a shard but its inputs, which are nearly all of its size."""
+    with np.load(path) as file:
+        return {name: file[name] for name in file.files if name != "X"}
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())
@@ -56,64 +58,8 @@ def check_destination(path: Path, endings: tuple[str, ...] = (".safetensors",)) 
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def save_tensors(
-    path: Path, kind: str, tensors: Mapping[str, Tensor], details: Mapping[str, Any]
-) -> None:
-    """Save tensors with JSON details, marked with their kind and the format version."""
-    header = json.dumps({"format": FORMAT, "kind": kind, **details})
-    # Copies, since tied weights share their memory, which the format does not allow.
-    plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
-    with atomic(path) as file:
-        file.write(safetensors.torch.save(plain, {"foolmeter": header}))
-
-
-def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Read what `save_tensors` wrote, refusing another kind of file or a newer format."""
-    if not path.is_file():
-        raise InputError(f"The {kind} file {path} does not exist.")
-    try:
-        with safe_open(path, "pt") as file:
-            header = (file.metadata() or {}).get("foolmeter")
-            if header is None:
-                raise InputError(
-                    f"{path} holds bare weights, not a foolmeter {kind}. Build your network in a "
-                    "Python file, load the weights there, and pass file.py:object."
-                )
-            details = json.loads(header)
-            check_format(details.pop("format"), path)
-            if (found := details.pop("kind")) != kind:
-                raise InputError(f"{path} holds a {found}, but a {kind} is needed here.")
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, details
-    except SafetensorError as error:
-        raise InputError(f"{path} is not a readable safetensors file: {error}") from error
-
-
-def kind_of(path: Path) -> str | None:
-    """What one of our tensor files holds. It is None for any other path."""
-    if path.suffix.lower() != ".safetensors":
-        return None
-    with suppress(SafetensorError, OSError), safe_open(path, "pt") as file:
-        return json.loads((file.metadata() or {}).get("foolmeter", "{}")).get("kind")
-    return None
-
-
 def check_format(version: int, path: Path) -> None:
     if version > FORMAT:
         raise InputError(
             f"{path} has format {version}, and this foolmeter reads up to {FORMAT}. Upgrade it."
         )
-
-
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names begin with ``prefix``, with the prefix removed."""
-    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {prefix + name: value for name, value in tensors.items()}
-
-
-def tupled(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Give back to a dataclass's fields the tuples that JSON turned into lists."""
-    return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}

@@ -10,8 +10,8 @@ from torch import Tensor
 from foolmeter.core.errors import ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
+from foolmeter.core.records import FAILED
 
-FAILED = -1
 VALUES_PER_CALL = 2**21
 SCORES_KEPT = 8
 

@@ -26,8 +26,7 @@ def to_pixel_grid(x: Tensor, change: Tensor, radius: Tensor, norm: str) -> Tenso
         levels.round_().clamp_(-most, most)
     else:
         levels = levels.contiguous()
-        for row, length in zip(levels.flatten(1), bound.flatten(), strict=True):
-            _round_within_length(row, length)
+        _round_within_length(levels.flatten(1), bound.flatten(1))
     return levels.add_(x, alpha=GREY_LEVELS).round_().clamp_(0, GREY_LEVELS).div_(GREY_LEVELS)
 
 
@@ -41,17 +40,18 @@ def _tie_breaks(count: int, device: torch.device) -> Tensor:
 def _round_within_length(levels: Tensor, bound: Tensor) -> None:
     """In place: round down, then round up the largest remainders for as long as the norm allows.
 
-    Plain rounding would either pass the bound or, where values tie, fall well short of it. One
-    image at a time stays in the cache, which makes it several times faster than a batch.
+    Plain rounding would either pass the bound or, where values tie, fall well short of it.
     """
     size = levels.abs()
     whole = (size + 1e-4).floor_()
-    spare = torch.minimum(size.square().sum(), bound.square()) - whole.square().sum()
-    remainder = size.sub_(whole)
-    rank = torch.add(
-        _tie_breaks(len(size), size.device), remainder, alpha=TIE_BUCKETS + 2 - BUCKETS
-    )
-    rank = rank.clamp_(min=0).masked_fill_(remainder < 1e-3, BUCKETS - 1).to(torch.int16)
-    costs = torch.bincount(rank, whole.mul(2).add_(1), BUCKETS)
-    affordable = (costs[:-1].double().cumsum(0) <= spare).sum()
+    spare = torch.minimum(_squares(size), bound.square()) - _squares(whole)
+    remainder, breaks = size.sub_(whole), _tie_breaks(size.shape[1], size.device)
+    rank = torch.add(breaks, remainder, alpha=TIE_BUCKETS + 2 - BUCKETS)
+    rank = rank.clamp_(min=0).masked_fill_(remainder < 1e-3, BUCKETS - 1).long()
+    costs = size.new_zeros(len(size), BUCKETS).scatter_add_(1, rank, whole.mul(2).add_(1))
+    affordable = (costs[:, :-1].double().cumsum(1) <= spare).sum(1, keepdim=True)
     torch.copysign(whole.add_(rank < affordable), levels, out=levels)
+
+
+def _squares(rows: Tensor) -> Tensor:
+    return rows.square().sum(1, keepdim=True)

@@ -5,23 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from foolmeter.core.domain import GREY_LEVELS, Domain
 from foolmeter.core.keys import key_of
+from foolmeter.core.records import Rows, Shape
 from foolmeter.core.spatial import resize
 
-Rows = NDArray[np.int64]
-Shape = tuple[int, ...]
-Arrays = dict[str, np.ndarray]
-# A part of results.json.
-Record = dict[str, Any]
 VALUES_PER_BATCH = 2**22
+# A search compares a batch's inputs with one another, which must not grow with the data.
+MOST_PER_BATCH = 2048
 
 
 class Source(Protocol):
@@ -98,10 +95,16 @@ class Samples:
 
     def read(self, positions: Rows | Sequence[int], sides: Shape | None = None) -> Tensor:
         """A float32 batch. Inputs of mixed sizes need ``sides``, to which they are resized."""
-        stored = (self.source.read(row) for row in self.rows[positions])
-        if sides is None:
-            return to_tensor(np.stack(list(stored)))
-        return torch.cat([resize(to_tensor(one[None]), sides) for one in stored])
+        if sides is None or isinstance(self.source, ArraySource):
+            x = to_tensor(self.stored(positions))
+            return x if sides is None else resize(x, sides)
+        return torch.cat([resize(self.read([position]), sides) for position in positions])
+
+    def stored(self, positions: Rows | Sequence[int]) -> np.ndarray:
+        """A copy of inputs of one shape, as they are kept."""
+        if isinstance(self.source, ArraySource):
+            return self.source.array[self.rows[positions]]
+        return np.stack([self.source.read(row) for row in self.rows[positions]])
 
     def batches(self) -> Iterator[Rows]:
         """Positions, in groups of one shape that are small enough to hold."""
@@ -109,7 +112,7 @@ class Samples:
         for position, shape in enumerate(self.shapes):
             by_shape[shape].append(position)
         for shape, positions in by_shape.items():
-            size = max(1, VALUES_PER_BATCH // math.prod(shape))
+            size = min(max(1, VALUES_PER_BATCH // math.prod(shape)), MOST_PER_BATCH)
             for start in range(0, len(positions), size):
                 yield np.array(positions[start : start + size])
 

@@ -1,7 +1,7 @@
 """Operations on the trailing axes, the same for signals (one axis) and images (two)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
@@ -20,12 +20,24 @@ BATCH_NORM: dict[int, type[nn.BatchNorm1d | nn.BatchNorm2d]] = {
 CONVOLVE = {1: F.conv1d, 2: F.conv2d}
 CONVOLVE_TRANSPOSED = {1: F.conv_transpose1d, 2: F.conv_transpose2d}
 
+VALUES_IN_CACHE = 2**17
 Network = TypeVar("Network", bound=nn.Module)
 
 
 def channels_last(network: Network) -> Network:
     """Store an image network's filters in the order that convolves fastest."""
     return network.to(memory_format=torch.channels_last)
+
+
+def in_parts(work: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
+    """``work`` on a few inputs at a time. On a CPU its intermediate results then stay in the cache,
+    which makes a chain of cheap steps several times faster than on the whole batch.
+    """
+    size = max(1, VALUES_IN_CACHE // x.shape[1:].numel())
+    if len(x) <= size or x.device.type != "cpu":
+        return work(x, *others)
+    parts = zip(*(one.split(size) for one in (x, *others)), strict=True)
+    return torch.cat([work(*part) for part in parts])
 
 
 def trailing(x: Tensor) -> tuple[int, ...]:

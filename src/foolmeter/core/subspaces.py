@@ -37,13 +37,15 @@ class Band:
     high: float
     sfreq: float
 
-    def mask(self, length: int) -> Tensor:
-        hertz = torch.arange(length // 2 + 1, dtype=torch.float64) * self.sfreq / length
+    def mask(self, length: int, device: torch.device | None = None) -> Tensor:
+        hertz = (
+            torch.arange(length // 2 + 1, dtype=torch.float64, device=device) * self.sfreq / length
+        )
         return (hertz >= self.low) & (hertz <= self.high)
 
     def __call__(self, change: Tensor) -> Tensor:
         length = change.shape[-1]
-        return torch.fft.irfft(torch.fft.rfft(change) * self.mask(length).to(change), length)
+        return torch.fft.irfft(torch.fft.rfft(change) * self.mask(length, change.device), length)
 
     def __str__(self) -> str:
         return f"{self.low:g}–{self.high:g} Hz"

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import load_tensors, prefixed, save_tensors, under
+from foolmeter.core.tensor_files import load_tensors, prefixed, save_tensors, under
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
 FEWEST_STEPS_TO_LEVEL, LATE_SHARE = 1000, 0.1

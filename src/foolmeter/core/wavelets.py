@@ -7,7 +7,7 @@ orthonormal at any size and a detail level is a true subspace.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import pywt
 import torch
@@ -43,11 +43,14 @@ def _filter_pair(name: str) -> Tensor:
     return torch.tensor([wavelet.dec_lo[::-1], wavelet.dec_hi[::-1]], dtype=torch.float64)
 
 
-def _filter_bank(name: str, like: Tensor, channels: int) -> Tensor:
+@lru_cache(maxsize=32)
+def _filter_bank(
+    name: str, channels: int, axes: int, device: torch.device, dtype: torch.dtype
+) -> Tensor:
     """Every channel's filters, low-pass first, then in PyWavelets' order of details."""
     pair = _filter_pair(name)
-    bank = pair if like.ndim == 3 else torch.einsum("ay,bx->bayx", pair, pair).flatten(0, 1)
-    return bank.to(like)[:, None].repeat(channels, *[1] * (like.ndim - 1))
+    bank = pair if axes == 1 else torch.einsum("ay,bx->bayx", pair, pair).flatten(0, 1)
+    return bank.to(device, dtype)[:, None].repeat(channels, *[1] * (axes + 1))
 
 
 def max_level(sides: Sequence[int], wavelet: str = DEFAULT_WAVELET) -> int:
@@ -70,7 +73,7 @@ def _even(sides: Sequence[int]) -> list[int]:
 
 def _split(x: Tensor, wavelet: str) -> tuple[Tensor, Tensor]:
     channels, axes = x.shape[1], x.ndim - 2
-    bank = _filter_bank(wavelet, x, channels)
+    bank = _filter_bank(wavelet, channels, axes, x.device, x.dtype)
     wrap = [bank.shape[-1] // 2 - 1] * (2 * axes)
     wrapped = F.pad(spatial.fit_to(x, _even(x.shape[2:])), wrap, mode="circular")
     bands = spatial.CONVOLVE[axes](wrapped, bank, stride=2, groups=channels)
@@ -80,7 +83,7 @@ def _split(x: Tensor, wavelet: str) -> tuple[Tensor, Tensor]:
 
 def _merge(approximation: Tensor, details: Tensor, wavelet: str) -> Tensor:
     channels, axes = approximation.shape[1], approximation.ndim - 2
-    bank = _filter_bank(wavelet, approximation, channels)
+    bank = _filter_bank(wavelet, channels, axes, approximation.device, approximation.dtype)
     bands = torch.cat([approximation[:, :, None], details.unflatten(1, (channels, -1))], dim=2)
     half = bank.shape[-1] // 2
     wrapped = F.pad(bands.flatten(1, 2), [half // 2] * (2 * axes), mode="circular")

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from foolmeter.core.domain import GREY_LEVELS, Domain, standard_unit
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.samples import ArraySource, Classes, Rows, Samples, label_text
+from foolmeter.core.records import Rows
+from foolmeter.core.samples import ArraySource, Classes, Samples, label_text
 
 PIXEL_TOLERANCE = 1e-4
 FIELDS = ("X", "y", "subject", "sfreq", "unit", "ch_names", "class_names", "simulated")

@@ -8,7 +8,7 @@ from typing import Any
 from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.data import matlab
-from foolmeter.data.arrays import from_arrays
+from foolmeter.data.arrays import check_size, from_arrays
 from foolmeter.data.epochs import epochs_fields
 from foolmeter.data.headset import read_headset
 from foolmeter.data.numpy_files import read_npy, read_npz
@@ -77,6 +77,8 @@ def _with_mne(path: Path, ending: str) -> Recording | tuple[dict[str, Any], floa
             labels = {"y": matlab.locking_events(path, eeg), "class_names": None}
             return epochs_fields(epochs) | labels, epochs.tmin
     elif ending.startswith(".fif") and mne.what(path) != "raw":
-        epochs = mne.read_epochs(path, verbose="error")
+        epochs = mne.read_epochs(path, preload=False, verbose="error")
+        check_size(path.name, 4 * len(epochs.events) * len(epochs.ch_names) * len(epochs.times))
+        epochs = mne.read_epochs(path, verbose="error")  # far faster than one epoch at a time
         return epochs_fields(epochs), epochs.tmin
     return Recording(path.name, mne.io.read_raw(path, verbose="error"), subject_of(path))

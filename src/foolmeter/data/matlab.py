@@ -7,7 +7,7 @@ import numpy as np
 
 from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.samples import label_text
-from foolmeter.data.arrays import known_fields, typed_labels
+from foolmeter.data.arrays import check_size, known_fields, typed_labels
 
 SYNONYMS = {
     "data": "X",
@@ -22,6 +22,7 @@ SYNONYMS = {
 def read_variables(path: Path) -> dict[str, Any]:
     from pymatreader import read_mat
 
+    check_size(path.name, path.stat().st_size)
     try:
         return {name: value for name, value in read_mat(path).items() if not name.startswith("__")}
     except Exception as error:  # SciPy and h5py each raise many kinds

@@ -11,7 +11,8 @@ from typing import IO
 import numpy as np
 
 from foolmeter.core.errors import InputError
-from foolmeter.core.samples import Arrays, Samples
+from foolmeter.core.records import Arrays
+from foolmeter.core.samples import ArraySource, Samples
 from foolmeter.data.arrays import check_size, known_fields, typed_labels
 from foolmeter.data.shaping import label_fields
 
@@ -68,7 +69,11 @@ def as_arrays(data: Samples) -> Arrays:
         "unit": domain.unit,
     }
     about |= {"ch_names": domain.ch_names or None, "simulated": data.simulated or None}
-    x = np.stack([data.source.read(row) for row in data.rows])
+    source = data.source
+    if isinstance(source, ArraySource) and np.array_equal(data.rows, np.arange(len(source.array))):
+        x = source.array
+    else:
+        x = data.stored(np.arange(len(data)))
     return (
         {"X": x}
         | label_fields(data)

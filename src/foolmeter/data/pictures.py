@@ -8,7 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from foolmeter.core.errors import InputError
-from foolmeter.core.samples import Shape
+from foolmeter.core.records import Shape
 
 MAX_PIXELS = 64_000_000
 QUARTER_TURNS = {5, 6, 7, 8}

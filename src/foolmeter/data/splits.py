@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from foolmeter.core.samples import Rows, Samples
+from foolmeter.core.records import Rows
+from foolmeter.core.samples import Samples
 
 POOL_SHARE = 0.2
 TEST_SHARE = 0.2

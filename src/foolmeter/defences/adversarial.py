@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from foolmeter.attacks.ascent import Ascent, Goal
 from foolmeter.attacks.base import Scorer
-from foolmeter.core.keys import uniform
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
+from foolmeter.core.streams import uniform
 from foolmeter.core.training import Trained
 from foolmeter.defences.lessons import Course
 from foolmeter.models.fitting import class_weights, cross_entropy

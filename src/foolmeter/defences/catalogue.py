@@ -7,7 +7,8 @@ from torch import nn
 
 from foolmeter.core import spatial
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.samples import Samples, Shape
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples
 from foolmeter.defences.alignment import Alignment
 from foolmeter.defences.comdefend import ComDefend
 from foolmeter.defences.dunet import DUNET

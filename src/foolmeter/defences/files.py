@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from foolmeter.core.files import load_tensors, prefixed, save_tensors, tupled, under
-from foolmeter.core.keys import seeded, stream
+from foolmeter.core.streams import seeded, stream
+from foolmeter.core.tensor_files import load_tensors, prefixed, save_tensors, tupled, under
 from foolmeter.defences.catalogue import Defence
 
 KIND = "hardened model"

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.core.training import Effort, Trained, optimise
 
 # From a step's random stream, the share of the training that is done, and its number.

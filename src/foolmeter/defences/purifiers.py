@@ -1,6 +1,5 @@
 """Train the two networks that clean an input: ComDefend and the guided denoiser."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,8 +14,8 @@ from foolmeter.attacks.transforms import random_crop
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, dot
 from foolmeter.core.features import features, find_blocks
-from foolmeter.core.keys import gaussian_like, pick, stream
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
+from foolmeter.core.streams import gaussian_like, pick, stream
 from foolmeter.core.training import Trained
 from foolmeter.defences.comdefend import TILE, ComDefend
 from foolmeter.defences.lessons import Course
@@ -88,18 +87,11 @@ class _View:
     @classmethod
     @torch.no_grad()
     def of(cls, guide: Surrogate, by: str, x: Tensor) -> "_View":
-        model, zoom = guide.network, None
-        if guide.unresized is not None and min(x.shape[2:]) > CROP:
-            body, sides = guide.unresized
-            wanted = [
-                round(CROP * own / have) for own, have in zip(sides, x.shape[2:], strict=True)
-            ]
-            with suppress(RuntimeError, AssertionError, ValueError):  # it insists on one size
-                body(spatial.resize(x, wanted))
-                model, zoom = body, wanted
+        large = x.ndim == 4 and min(x.shape[2:]) > CROP
+        model, zoom = (large and guide.for_crops(x, CROP)) or (guide.network, None)
 
         def sized(batch: Tensor) -> Tensor:
-            return spatial.resize(batch, zoom) if zoom else batch
+            return spatial.resize(batch, [round(CROP * zoom)] * 2) if zoom else batch
 
         def logits(batch: Tensor) -> Tensor:
             values = guide.read(model(sized(batch)))

@@ -10,8 +10,9 @@ from torch import Tensor
 from foolmeter.core.errors import InputError, ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.oracle import FAILED, Meter, rows_per_call
-from foolmeter.core.samples import Rows, Samples, to_stored, to_tensor
+from foolmeter.core.oracle import Meter, rows_per_call
+from foolmeter.core.records import FAILED, Rows
+from foolmeter.core.samples import Samples, to_stored, to_tensor
 from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
 from foolmeter.targets.reading import Reading, call, infer_reading, known_reading

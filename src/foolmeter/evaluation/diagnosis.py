@@ -6,8 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import FAILED, Meter
-from foolmeter.core.samples import Rows, Samples
+from foolmeter.core.oracle import Meter
+from foolmeter.core.records import FAILED, Rows
+from foolmeter.core.samples import Samples
 from foolmeter.evaluation.metrics import Scorecard, at_chance
 from foolmeter.targets.reading import Reading
 from foolmeter.targets.scaling import scaled

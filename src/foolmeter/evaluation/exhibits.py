@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from foolmeter.core import wavelets
 from foolmeter.core.distortion import TINY
 from foolmeter.core.features import Block, features, find_blocks
-from foolmeter.core.samples import Arrays, Samples, to_stored, to_tensor
+from foolmeter.core.records import Arrays
+from foolmeter.core.samples import Samples, to_stored, to_tensor
 from foolmeter.core.spatial import resize
 
 INPUTS_AVERAGED = 200

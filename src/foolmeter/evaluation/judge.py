@@ -8,8 +8,9 @@ from torch import Tensor
 
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.oracle import FAILED, Meter
-from foolmeter.core.samples import Arrays, to_stored
+from foolmeter.core.oracle import Meter
+from foolmeter.core.records import FAILED, Arrays
+from foolmeter.core.samples import to_stored
 
 VOTES_IF_RANDOM = 9
 

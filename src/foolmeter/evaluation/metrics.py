@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foolmeter.core.oracle import FAILED
-from foolmeter.core.samples import Record, Rows
+from foolmeter.core.records import FAILED, Record, Rows
 
 RESAMPLES = 2000
 Z = 1.959964

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from foolmeter.core.oracle import FAILED
-from foolmeter.core.samples import Record, Rows
+from foolmeter.core.records import FAILED, Record, Rows
 
 Column = Callable[[str], np.ndarray]
 SMALLER_EPS = (0.125, 0.25, 0.5)

@@ -12,9 +12,10 @@ from foolmeter.attacks.base import Proposer, Stage
 from foolmeter.attacks.search.attack import Memory, Search
 from foolmeter.attacks.search.hunt import Hunt, Stop
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import key_of, stream
-from foolmeter.core.oracle import FAILED, Oracle
-from foolmeter.core.samples import Arrays
+from foolmeter.core.keys import key_of
+from foolmeter.core.oracle import Oracle
+from foolmeter.core.records import FAILED, Arrays
+from foolmeter.core.streams import stream
 from foolmeter.evaluation.judge import status
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.plan import Run

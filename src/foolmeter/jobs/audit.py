@@ -3,12 +3,14 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.core import progress
 from foolmeter.core.errors import listed
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Arrays, Record
+from foolmeter.core.records import Arrays, Record
 from foolmeter.evaluation.exhibits import exhibit, gather
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Brief, Case, open_case
@@ -74,7 +76,8 @@ def _exhibit(result: Result, case: Case, store: Store) -> str | None:
     inspected = model.network if case.audited.domain.is_image else None
 
     def work(journal: Journal) -> Arrays:
-        x, adversarial, outcomes = gather((shard.read() for shard in result.shards), case.audited)
+        best = np.argmax([(part["status"] == "fooled").sum() for part in result.outcomes])
+        x, adversarial, outcomes = gather([result.shards[best].read()], case.audited)
         if inspected is None:
             return exhibit(x, adversarial, outcomes, None)
 

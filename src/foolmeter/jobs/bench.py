@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +13,17 @@ from foolmeter import __version__
 from foolmeter.core import progress
 from foolmeter.core.errors import ModelError
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import key_of, seeded, stream
-from foolmeter.core.oracle import FAILED, Meter
-from foolmeter.core.samples import Arrays, Rows
+from foolmeter.core.keys import key_of
+from foolmeter.core.oracle import Meter
+from foolmeter.core.records import FAILED, Arrays, Rows
+from foolmeter.core.streams import seeded, stream
+from foolmeter.data.splits import spread_over_classes
 from foolmeter.evaluation.judge import VOTES_IF_RANDOM, Judge
 from foolmeter.jobs.case import Case
 from foolmeter.jobs.store import Finished, Store
 
 MOST_CHANGED = 0.1
+MOST_ON_CURVES = 1000
 
 
 class Bench:
@@ -87,6 +91,23 @@ class Bench:
             return {"before": labels}
 
         return self.task(f"tasks/clean-{self.key}", work).read()["before"]
+
+    @cached_property
+    def curve_positions(self) -> Rows:
+        """Each point of a curve costs as much as its run, so it is judged on a sample."""
+        total = len(audited := self.case.audited)
+        rng = stream(self.options.seed, "curves")
+        return spread_over_classes(audited.y, total, min(total, MOST_ON_CURVES), rng)
+
+    @cached_property
+    def for_curves(self) -> "Bench":
+        if len(self.curve_positions) == len(self.case.audited):
+            return self
+        some = Bench(
+            replace(self.case, audited=self.case.audited.take(self.curve_positions)), self.store
+        )
+        some.before = self.before[self.curve_positions]
+        return some
 
     def collect(self, title: str, labels_of: Callable[[int], np.ndarray]) -> Rows:
         """One label for each audited input, from a function of the batch's number."""

@@ -10,8 +10,9 @@ from foolmeter.attacks.base import Kit
 from foolmeter.core.devices import choose_device
 from foolmeter.core.errors import InputError
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import key_of, seeded, stream
+from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.evaluation.checks import Examined, examine, require_gradients
 from foolmeter.jobs.division import Division, divide

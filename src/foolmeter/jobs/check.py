@@ -7,8 +7,8 @@ from typing import Any
 
 from foolmeter.core import progress
 from foolmeter.core.errors import listed, shape_text
-from foolmeter.core.keys import stream
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
+from foolmeter.core.streams import stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.evaluation.metrics import at_chance
 from foolmeter.jobs.bench import Bench

@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from foolmeter.core.errors import InputError, look_up
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import TEST_SHARE, split_share
 from foolmeter.defences.adversarial import train_adversarially
 from foolmeter.defences.alignment import Alignment

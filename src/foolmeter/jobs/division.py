@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.keys import stream
-from foolmeter.core.samples import Rows, Samples
+from foolmeter.core.records import Rows
+from foolmeter.core.samples import Samples
+from foolmeter.core.streams import stream
 from foolmeter.data.load import in_units_of, load_data
 from foolmeter.data.splits import POOL_SHARE, split_pool, spread_over_classes
 from foolmeter.jobs.options import Options

@@ -21,7 +21,7 @@ def _most(bench: Bench) -> int:
     learners = {run.attack.learner for run in runs if not run.replayed} - {None}
     total = count * (bench.votes + (bench.votes > 1)) + options.queries * len(learners)
     for run in runs:
-        attack, points, each = run.attack, 1, int(run.attack.asks_label)
+        attack, points, each = run.attack, 0, int(run.attack.asks_label)
         if run.replayed:
             total += count * judging
             continue
@@ -35,7 +35,8 @@ def _most(bench: Bench) -> int:
             if isinstance(attack, WhiteBox)
             else 0
         )
-        total += count * (min(each, options.queries_per_input) + points * (judging + gradients))
+        total += count * (min(each, options.queries_per_input) + judging + gradients)
+        total += points * len(bench.curve_positions) * (judging + gradients)
         if bench.case.audited.domain.is_image and run.illustrated:
             total += 2 * min(count, INPUTS_THROUGH_LAYERS) + 1
     return total

@@ -13,8 +13,10 @@ from foolmeter.core.devices import choose_device
 from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination
-from foolmeter.core.keys import key_of, stream
-from foolmeter.core.samples import Samples, Shape, label_text
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples, label_text
+from foolmeter.core.streams import stream
 from foolmeter.core.training import Effort
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from foolmeter.core import wavelets
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.domain import GREY_LEVELS
+from foolmeter.core.domain import GREY_LEVELS, IMAGENET_MEAN, IMAGENET_STD
 from foolmeter.core.errors import InputError, look_up, shape_text
-from foolmeter.core.samples import Samples, Shape
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples
 from foolmeter.models.generator import Blueprint
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PAPER_BUDGET = 0.05
 GAP_MAGNITUDE = 10 / GREY_LEVELS
 # Reflection padding needs 2 samples at the paper network's bottleneck.

@@ -11,7 +11,8 @@ from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.files import check_destination
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Record, Samples
+from foolmeter.core.records import Record
+from foolmeter.core.samples import Samples
 from foolmeter.core.training import Effort
 from foolmeter.data.load import load_data
 from foolmeter.defences.catalogue import defence_named

@@ -5,7 +5,7 @@ import numpy as np
 from foolmeter.core.errors import InputError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Arrays
+from foolmeter.core.records import Arrays
 from foolmeter.evaluation.checks import PROBES, probe_positions
 from foolmeter.evaluation.diagnosis import SCALES, Sample, better_order, better_scale
 from foolmeter.evaluation.metrics import Scorecard, at_chance

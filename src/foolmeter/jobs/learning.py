@@ -8,10 +8,10 @@ import torch
 
 from foolmeter.attacks.base import Kit, Learner, Stage
 from foolmeter.core.errors import AttackError
-from foolmeter.core.files import prefixed, under
-from foolmeter.core.keys import stream
 from foolmeter.core.oracle import Oracle
-from foolmeter.core.samples import Arrays
+from foolmeter.core.records import Arrays
+from foolmeter.core.streams import stream
+from foolmeter.core.tensor_files import prefixed, under
 from foolmeter.jobs.store import Finished
 
 

@@ -11,7 +11,7 @@ from torch import nn
 from foolmeter.core.devices import choose_device
 from foolmeter.core.domain import Domain, unit_factor
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import kind_of
+from foolmeter.core.tensor_files import kind_of
 from foolmeter.defences.defended import defend
 from foolmeter.defences.files import KIND, Hardened, read_hardened
 from foolmeter.targets.load import load_model, rebuild
@@ -35,6 +35,10 @@ def open_model(spec: Any, loading: Loading) -> Model:
 def _unscaled(spec: Any, loading: Loading) -> Model:
     if (path := hardened_file(spec)) is None:
         return load_model(spec, loading)
+    return _standing_alone(path, loading)
+
+
+def _standing_alone(path: Path, loading: Loading) -> Model:
     hardened = read_hardened(path)
     base = rebuild(hardened.base, hardened.weights, loading.device)
     if base is None:
@@ -53,8 +57,7 @@ def load_hardened(path: str | Path, model: Any = None) -> nn.Module:
     """
     loading = Loading(choose_device("cpu"))
     if model is None:
-        read_hardened(Path(path))  # refuses any other kind of file
-        whole = open_model(path, loading)
+        whole = _standing_alone(Path(path).expanduser(), loading)
     else:
         whole = _behind(load_model(model, loading), read_hardened(Path(path)), loading.device)
     if whole.network is None:

@@ -6,7 +6,7 @@ from typing import Any
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination, write_npz
-from foolmeter.core.samples import Arrays
+from foolmeter.core.records import Arrays
 from foolmeter.data.load import load_data
 from foolmeter.data.numpy_files import as_arrays
 from foolmeter.data.preparation import OPTIONS, take_preparation

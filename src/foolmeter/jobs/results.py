@@ -7,7 +7,7 @@ import torch
 
 from foolmeter import __version__
 from foolmeter.core.files import FORMAT
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.evaluation.metrics import Scorecard
 from foolmeter.jobs.case import Case
 from foolmeter.jobs.run_record import run_record, size_record
@@ -45,6 +45,7 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
             if (counted := _in_verdict(group))
         ],
         "defences": [defence_record(trial) for trial in (plain, *trials) if trials],
+        "inputs_on_curves": len(plain.bench.curve_positions),
         "subjects": _subjects(_in_verdict(list(by_eps.values())[-1]), card),
         "queries_sent": ledger.total(),
         "ledger": {phase: ledger[phase] for phase in PHASES},

@@ -1,15 +1,14 @@
 """One run's entry in ``results.json``."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from foolmeter.attacks.search.attack import Search
 from foolmeter.core.distortion import summarise
-from foolmeter.core.samples import Record, Rows
+from foolmeter.core.records import Record, Rows
 from foolmeter.evaluation import searches
-from foolmeter.evaluation.metrics import Scorecard, queries_to_halve
+from foolmeter.evaluation.metrics import queries_to_halve
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Case
 from foolmeter.jobs.limits import describe
@@ -37,7 +36,7 @@ def run_record(result: Result, bench: Bench, clean: Record) -> Record:
         figures: Record = dict.fromkeys(card.run(card.before))
     else:
         figures = card.run(result.column("after")) | {"distortion": _distortion(result, case)}
-        figures |= _curves(result, figures, card, clean, case.brief.options.queries_per_input)
+        figures |= _curves(result, figures, bench, clean)
     if run.searches:
         figures |= searches.outcome(result.column)
     queries = {
@@ -69,13 +68,17 @@ def _distortion(result: Result, case: Case) -> Record:
     return summarise({name: result.column(name) for name in names})
 
 
-def _curves(result: Result, final: Record, card: Scorecard, clean: Record, budget: int) -> Record:
+def _curves(result: Result, final: Record, bench: Bench, clean: Record) -> Record:
+    """A search's curves follow from its one run, and so cover every input."""
+    card = scorecard(bench if result.run.searches else bench.for_curves)
+    budget = bench.options.queries_per_input
+
     def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[Record]:
         points = {at: card.run(after) for at, after in afters.items()} | {end: final}
         return [{axis: at} | {k: points[at][k] for k in CURVE_FIGURES} for at in sorted(points)]
 
     attack, eps, by_eps = result.run.attack, result.run.constraint.eps, result.by_eps
-    column = cache(result.column)  # each reading opens every shard
+    column = result.column
     if isinstance(attack, Search) and attack.minimise and result.run.sweeps_eps:
         by_eps = searches.afters_by_eps(column)
     curves: Record = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}

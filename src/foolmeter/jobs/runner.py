@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from foolmeter.attacks.base import Learner
 from foolmeter.core import progress
+from foolmeter.core.files import read_outcomes
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.oracle import Oracle
-from foolmeter.core.samples import Arrays, Rows
+from foolmeter.core.records import Arrays, Rows
 from foolmeter.evaluation.searches import DEAD_ENDS
 from foolmeter.jobs.attempt import Attempt
 from foolmeter.jobs.bench import Bench
@@ -35,9 +36,13 @@ class Result:
 
     def column(self, name: str) -> np.ndarray:
         """One outcome for every audited input, in the order of their rows in the data."""
-        parts = [shard.read("index", name) for shard in self.shards]
-        order = np.concatenate([part["index"] for part in parts]).argsort()
-        return np.concatenate([part[name] for part in parts])[order]
+        order = np.concatenate([part["index"] for part in self.outcomes]).argsort()
+        return np.concatenate([part[name] for part in self.outcomes])[order]
+
+    @cached_property
+    def outcomes(self) -> list[Arrays]:
+        """Each shard, without its inputs."""
+        return [read_outcomes(shard.root / shard.name) for shard in self.shards]
 
 
 class Execution:
@@ -58,7 +63,7 @@ class Execution:
 
     def curves(self) -> tuple[dict[int, Rows], dict[float, Rows]]:
         """The predictions at smaller one-off budgets, and at multiples of eps."""
-        run, attempt = self.run, self._attempt
+        run, attempt = self.run, replace(self._attempt, bench=self.bench.for_curves)
         if run.searches:
             return {}, {}
         stages = self.learnt.stages[:-1] if run.illustrated else []

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import write_npz
 from foolmeter.core.journal import Journal
-from foolmeter.core.samples import Arrays
+from foolmeter.core.records import Arrays
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from foolmeter.core import progress
 from foolmeter.core.devices import choose_device
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import POOL_SHARE, TEST_SHARE, split_pool, split_share
 from foolmeter.evaluation.metrics import Scorecard

@@ -10,7 +10,8 @@ from foolmeter.core import progress
 from foolmeter.core.errors import InputError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Arrays, Rows, to_tensor
+from foolmeter.core.records import Arrays, Rows
+from foolmeter.core.samples import to_tensor
 from foolmeter.defences.defended import Front, aware, defend
 from foolmeter.defences.files import Hardened
 from foolmeter.jobs.bench import Bench

@@ -1,6 +1,6 @@
 """Worst cases over attacks; for a defence, against an unaware attacker and an aware one."""
 
-from foolmeter.core.samples import Record, Rows
+from foolmeter.core.records import Record, Rows
 from foolmeter.evaluation.metrics import Scorecard
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.runner import Result

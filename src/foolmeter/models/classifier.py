@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.core.errors import InputError, look_up, shape_text
-from foolmeter.core.files import load_tensors, prefixed, save_tensors, tupled, under
-from foolmeter.core.keys import seeded, stream
-from foolmeter.core.samples import Classes, Samples, Shape
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Classes, Samples
 from foolmeter.core.spatial import per_channel, resize
+from foolmeter.core.streams import seeded, stream
+from foolmeter.core.tensor_files import load_tensors, prefixed, save_tensors, tupled, under
 from foolmeter.models.committee import Committee
 from foolmeter.models.deep import DeepCNN
 from foolmeter.models.eegnet import EEGNet

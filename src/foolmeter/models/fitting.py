@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.core.keys import fork, seeded
+from foolmeter.core.streams import fork, seeded
 from foolmeter.core.training import EarlyStopping, Effort, Trained, optimise
 from foolmeter.models.layers import HalfDropout, Network
 

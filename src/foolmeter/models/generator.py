@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from foolmeter.core import spatial, wavelets
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.domain import Domain, unit_factor
+from foolmeter.core.domain import GREY_LEVELS, Domain, unit_factor
 from foolmeter.core.errors import InputError, shape_text
-from foolmeter.core.files import load_tensors, save_tensors, tupled
-from foolmeter.core.keys import key_of, module_key, seeded, stream
-from foolmeter.core.samples import VALUES_PER_BATCH, Shape, to_stored, to_tensor
+from foolmeter.core.keys import key_of, module_key
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import VALUES_PER_BATCH
+from foolmeter.core.streams import seeded, stream
 from foolmeter.core.subspaces import Level
+from foolmeter.core.tensor_files import load_tensors, save_tensors, tupled
 from foolmeter.models.fast_generator import FastGenerator
 from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, Standardised
 
@@ -75,21 +77,20 @@ class Generator:
 
     def __call__(self, x: Batch) -> Batch:
         """Perturb one input or a batch, channels first: floats, or uint8 for images."""
-        stored = x.detach().cpu().numpy() if isinstance(x, Tensor) else np.asarray(x)
-        single = stored.ndim == len(self.blueprint.shape)
-        batch = stored[None] if single else stored
-        self.check_fits(batch.shape[1:])
-        inputs = to_tensor(np.array(batch, dtype=None if batch.dtype == np.uint8 else np.float32))
-        constraint = self.blueprint.constraint()
+        given = x.detach() if isinstance(x, Tensor) else torch.from_numpy(np.array(x))
+        single, whole = given.ndim == len(self.blueprint.shape), given.dtype == torch.uint8
+        batch, constraint = given[None] if single else given, self.blueprint.constraint()
+        self.check_fits(tuple(batch.shape[1:]))
+        inputs = batch.float() / GREY_LEVELS if whole else batch.float()
         if constraint.domain.is_image and not -1e-4 <= inputs.min() <= inputs.max() <= 1 + 1e-4:
             raise InputError(
-                f"Images must be uint8, or floats from 0 to 1, not {batch.min()} to {batch.max()}."
+                f"Images must be uint8, or floats from 0 to 1, not {batch.min():g} to "
+                f"{batch.max():g}."
             )
         parts = inputs.split(max(1, VALUES_PER_BATCH // inputs[0].numel()))
         result = torch.cat([constraint.settle(p, self.perturbation(p, constraint)) for p in parts])
-        array = to_stored(result) if batch.dtype == np.uint8 else result.numpy()
-        array = array[0] if single else array
-        return torch.from_numpy(array).to(x.device) if isinstance(x, Tensor) else array
+        result = ((result * GREY_LEVELS).round().byte() if whole else result).reshape(given.shape)
+        return result if isinstance(x, Tensor) else result.numpy()
 
     @torch.no_grad()
     def perturbation(self, x: Tensor, constraint: Constraint) -> Tensor:

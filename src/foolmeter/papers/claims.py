@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 
 NOT_LEVELLED = "training had not levelled off"
 CELL_FAILED = "a cell that it needs failed"

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from foolmeter.core.errors import FoolmeterError
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.papers.study import Cell, Study
 from foolmeter.workers.crew import Crew
 from foolmeter.workers.graph import Ending, Job

@@ -8,7 +8,7 @@ from typing import Any
 from foolmeter.core.errors import InputError, look_up
 from foolmeter.core.files import FORMAT
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.data.load import AS_IT_IS
 from foolmeter.data.preparation import Preparation
 from foolmeter.jobs.results import versions

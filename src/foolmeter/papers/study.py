@@ -14,8 +14,9 @@ import torch
 from foolmeter import __version__
 from foolmeter.core.devices import choose_device
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import key_of, seeded, stream
-from foolmeter.core.samples import Arrays, Record
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Arrays, Record
+from foolmeter.core.streams import seeded, stream
 from foolmeter.jobs.store import Store
 
 Made = tuple[Record, Arrays]

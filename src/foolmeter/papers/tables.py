@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 
 
 def table(name: str, title: str, caption: str, head: Sequence[str], rows: list[Record]) -> Record:

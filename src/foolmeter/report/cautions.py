@@ -1,6 +1,6 @@
 """What a reader must know before trusting any figure."""
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.evaluation.metrics import at_chance
 from foolmeter.evaluation.searches import DEAD_ENDS
 from foolmeter.report.defences import masking, undefended

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.wording import NORM_NAMES, all_runs, size, unit_of
 
@@ -48,6 +48,12 @@ def _measured(points: list[Record]) -> list[Record]:
     return [point for point in points if point["flip_rate"] is not None]
 
 
+def _bands(results: Record, sampled: bool = True) -> str:
+    if not sampled or (count := results["inputs_on_curves"]) == results["clean"]["n"]:
+        return "Bands are 95% intervals."
+    return f"Bands are 95% intervals. Points that are not in the table rest on {count:,} inputs."
+
+
 def by_queries(results: Record, colours: dict[str, str], curve: str) -> Picture | None:
     """``curve`` is a key of `QUERY_CURVES`."""
     title, label, meaning = QUERY_CURVES[curve]
@@ -74,7 +80,7 @@ def by_queries(results: Record, colours: dict[str, str], curve: str) -> Picture 
         for n, after in zip(budgets, [*budgets[1:], 1e99], strict=True)
         if after > 1.2 * n
     }
-    caption = f"At {size(largest, results)}. {meaning} Bands are 95% intervals."
+    caption = f"At {size(largest, results)}. {meaning} {_bands(results, curve == 'by_queries')}"
     return Picture(title, caption, _finish(figure, axes, label, ticks))
 
 
@@ -99,5 +105,5 @@ def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:
         scale, unit = 255, "grey levels"
     ticks = {eps: f"{scale * eps:.3g}" for eps in sizes}
     label = f"{NORM_NAMES[largest['norm']]} eps ({unit})"
-    caption = "Each attack at its full budget, made afresh for each size. Bands are 95% intervals."
+    caption = f"Each attack at its full budget, made afresh for each size. {_bands(results)}"
     return Picture("Success against eps", caption, _finish(figure, axes, label, ticks))

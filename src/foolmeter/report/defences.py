@@ -1,6 +1,6 @@
 """What each defence did, in plain words, and the results as they are without any."""
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.wording import percent
 
 

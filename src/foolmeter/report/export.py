@@ -12,7 +12,7 @@ import numpy as np
 from foolmeter.core.domain import VOLTS_PER_UNIT
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.files import atomic
-from foolmeter.core.samples import Arrays, Record
+from foolmeter.core.records import Arrays, Record
 from foolmeter.report.tables import outcome_rows, write_csv
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.wording import class_name
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report import (
     curves,
     defences,

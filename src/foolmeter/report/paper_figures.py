@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report import drawing, signal_figures
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.image_figures import residual

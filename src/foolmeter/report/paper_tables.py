@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 
 FORMS: dict[str, Callable[[float], str]] = {
     "percent": lambda share: f"{100 * share:.1f}",

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foolmeter.core.files import atomic
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report import paper_tables
 from foolmeter.report.saved import Saved
 from foolmeter.report.tables import write_csv

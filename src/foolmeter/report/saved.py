@@ -10,8 +10,7 @@ from typing import Any
 
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import atomic, write_text
-from foolmeter.core.keys import key_of
+from foolmeter.core.files import atomic, file_key, write_text
 
 RESULTS, PAGE = "results.json", "report.html"
 
@@ -60,7 +59,7 @@ def _keep_earlier(folder: Path, new_id: str) -> None:
     text = (folder / RESULTS).read_bytes()
     if f'"id": "{new_id}"'.encode() in text:
         return
-    suffix = key_of(text.hex())[:8]
+    suffix = file_key(folder / RESULTS)[:8]
     for name in (PAGE, RESULTS):
         if (path := folder / name).exists():
             path.replace(path.with_stem(f"{path.stem}-{suffix}"))

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.drawing import ALERT, INK, Picture, embedded
 from foolmeter.report.wording import outcome, unit_of
 

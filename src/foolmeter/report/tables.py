@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from foolmeter.core.files import write_text
-from foolmeter.core.samples import Arrays, Record
+from foolmeter.core.files import read_outcomes, write_text
+from foolmeter.core.records import Arrays, Record
 from foolmeter.report.wording import class_name
 
 RUN_COLUMNS = ("attack", "defence", "aware", "norm", "eps", "eps_text", "limits", "black_box")
@@ -69,7 +67,5 @@ def input_rows(results: Record, folder: Path) -> Iterator[Record]:
     """One row for each input in each run."""
     for run in results["runs"]:
         for name in run["adversarial"]:
-            with np.load(folder / name) as file:
-                shard = {column: file[column] for column in file.files if column != "X"}
-            for row in outcome_rows(results, shard):
+            for row in outcome_rows(results, read_outcomes(folder / name)):
                 yield {column: run.get(column) for column in RUN_COLUMNS} | row

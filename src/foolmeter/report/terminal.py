@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report import defences, paper_tables, verdict
 from foolmeter.report.cautions import cautions
 from foolmeter.report.wording import all_runs, percent, run_name

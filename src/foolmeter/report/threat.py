@@ -1,7 +1,7 @@
 """What was audited, and what the attacker could do."""
 
 from foolmeter.core.errors import listed, shape_text
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.wording import size, unit_of
 
 

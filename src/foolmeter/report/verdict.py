@@ -1,6 +1,6 @@
 """What an audit found, in plain words."""
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.report.defences import undefended
 from foolmeter.report.wording import NORM_NAMES, length, percent, size
 

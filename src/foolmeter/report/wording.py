@@ -1,6 +1,6 @@
 """How figures and names are written, on the page and in the terminal alike."""
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
 PHASES = {

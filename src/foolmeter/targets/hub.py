@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.core.errors import InputError, import_extra
-from foolmeter.core.files import under
 from foolmeter.core.keys import module_key
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.samples import Classes
 from foolmeter.core.spatial import channels_last
+from foolmeter.core.tensor_files import under
 from foolmeter.targets.classes import numbered
 from foolmeter.targets.model import Model, Networked
 from foolmeter.targets.scaling import Normalise

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.files import FORMAT, check_format, file_key, tupled
+from foolmeter.core.files import FORMAT, check_format, file_key
 from foolmeter.core.samples import Classes, Samples, label_text
+from foolmeter.core.tensor_files import tupled
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
 from foolmeter.targets.port import Port, choose_output

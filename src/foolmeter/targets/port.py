@@ -9,7 +9,8 @@ import torch
 
 from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.samples import Samples, Shape
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples
 from foolmeter.core.spatial import resize
 
 Declared = tuple[int | None, ...]

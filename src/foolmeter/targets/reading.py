@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from foolmeter.core.errors import FoolmeterError, InputError, ModelError, listed, shape_text
-from foolmeter.core.oracle import FAILED, Answers
+from foolmeter.core.oracle import Answers
+from foolmeter.core.records import FAILED
 from foolmeter.core.samples import Classes, Samples, label_text
 from foolmeter.targets import classes as mapping
 from foolmeter.targets.model import Model

@@ -7,13 +7,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from foolmeter.core.domain import IMAGENET_MEAN, IMAGENET_STD
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of
 from foolmeter.core.spatial import per_channel
 from foolmeter.targets.model import Model
 
 NAMED = {
-    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "imagenet": (IMAGENET_MEAN, IMAGENET_STD),
     "symmetric": ((0.5,), (0.5,)),
 }
 

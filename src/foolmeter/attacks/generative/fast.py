@@ -1,6 +1,5 @@
 """Our training objective: upset a surrogate's middle layers, on small crops, under a hard bound."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,8 +14,8 @@ from foolmeter.core.devices import mixed_precision
 from foolmeter.core.distortion import TINY
 from foolmeter.core.features import Block, features, find_blocks
 from foolmeter.core.jpeg import jpeg
-from foolmeter.core.keys import pick, uniform
 from foolmeter.core.losses import soft_success
+from foolmeter.core.streams import pick, uniform
 from foolmeter.models.fast_generator import IMAGE_TILE, FastGenerator
 from foolmeter.models.generator import stretch
 
@@ -67,17 +66,8 @@ class _Probe:
             return None
         nearest = [min(every, key=lambda b: abs(b.depth - depth)) for depth in FEATURE_DEPTHS]
         blocks = [block for block in every if block in nearest]
-        body, sides = surrogate.unresized or (surrogate.network, tuple(x.shape[2:]))
-        zoom = math.sqrt(math.prod(sides) / x.shape[2:].numel())
-        try:
-            whole, part = (
-                features(body, blocks, spatial.resize(x, size))[-1].numel()
-                for size in (sides, _zoomed((CROP, CROP), zoom * ZOOMS[0]))
-            )
-        except (RuntimeError, AssertionError, ValueError):  # it insists on one size
-            return cls(surrogate.network, blocks)
-        # A model whose features do not shrink with its input has enlarged the crop.
-        return cls(body, blocks, zoom) if part < whole else cls(surrogate.network, blocks)
+        body, zoom = surrogate.for_crops(x, round(CROP * ZOOMS[0])) or (surrogate.network, None)
+        return cls(body, blocks, zoom)
 
 
 def _zoomed(sides: Sequence[int], zoom: float) -> list[int]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.attacks.base import Scorer
+from foolmeter.core.devices import mixed_precision
 from foolmeter.core.distortion import TINY, ssim
 from foolmeter.core.domain import Domain
 from foolmeter.models.paper_generators import Standardised
@@ -40,7 +41,8 @@ class PaperLoss:
 
     def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
         adversarial = self.domain.clip(x + self.network(x))
-        loss = torch.stack([self._fooling(m, x, adversarial) for m in self.surrogates]).mean()
+        with mixed_precision(x):
+            loss = torch.stack([self._fooling(m, x, adversarial) for m in self.surrogates]).mean()
         if self.budget is None:
             return loss
         before, after = self.network.standardise(x), self.network.standardise(adversarial)
@@ -53,4 +55,4 @@ class PaperLoss:
                 goal = surrogate(x).argmin(1)
         else:
             goal = torch.full((len(x),), self.target, device=x.device)
-        return F.cross_entropy(surrogate(adversarial), goal).clamp_min(TINY).log()
+        return F.cross_entropy(surrogate(adversarial).float(), goal).clamp_min(TINY).log()

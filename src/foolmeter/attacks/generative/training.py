@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from foolmeter.attacks.base import Surrogate
 from foolmeter.attacks.generative import fast, paper
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.core.training import Effort, optimise
 from foolmeter.models.fast_generator import FastGenerator
 from foolmeter.models.generator import Blueprint, Generator

@@ -12,8 +12,8 @@ from foolmeter.attacks.substitute.boundary import NearBoundary
 from foolmeter.attacks.substitute.committee import CommitteeStudent
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher, restored
-from foolmeter.core.files import prefixed, under
 from foolmeter.core.oracle import Answers
+from foolmeter.core.tensor_files import prefixed, under
 from foolmeter.core.threads import one_thread
 from foolmeter.models.classifier import Classifier
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foolmeter.core import spatial, wavelets
-from foolmeter.core.keys import pick, signs, uniform
+from foolmeter.core.streams import pick, signs, uniform
 
 DEEPEST_LEVEL = 4
 SMALLEST_PATCH = 0.15

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.search.hunt import Hunt, Stop
-from foolmeter.core.keys import gaussian_like
 from foolmeter.core.spatial import per_input
+from foolmeter.core.streams import gaussian_like
 
 REAL_TRIES, NOISE_TRIES = 40, 10
 

@@ -13,8 +13,9 @@ from foolmeter.attacks.search.boundary import along_ray, bisect, find_starts
 from foolmeter.attacks.search.hunt import Hunt
 from foolmeter.core.distortion import l2, unit
 from foolmeter.core.domain import GREY_LEVELS
-from foolmeter.core.oracle import FAILED
+from foolmeter.core.records import FAILED
 from foolmeter.core.spatial import per_input
+from foolmeter.core.streams import gaussian_like
 
 FIRST_PROBES = 100
 PROBE_SHARE = 0.01
@@ -53,7 +54,7 @@ def _normal(hunt: Hunt, rows: Tensor, change: Tensor, probes: int) -> Tensor:
     weighted, plain = torch.zeros_like(change).flatten(1), torch.zeros_like(change).flatten(1)
     sides = []
     for size in hunt.portions(rows, probes):
-        noise = torch.randn(size, *shape, generator=hunt.rng).to(change)
+        noise = gaussian_like(change, hunt.rng, (size, *shape))
         noise = unit(hunt.constraint.restrict(noise))
         reply = hunt.probe(rows, domain.storable(torch.addcmul(centre[:, None], length, noise)))
         answered = (reply.labels != FAILED).float()

@@ -10,7 +10,8 @@ from torch import Tensor
 from foolmeter.attacks.base import Kit
 from foolmeter.core.constraints import NORMS, Constraint
 from foolmeter.core.losses import margin
-from foolmeter.core.oracle import FAILED, Oracle, rows_per_call
+from foolmeter.core.oracle import Oracle, rows_per_call
+from foolmeter.core.records import FAILED
 from foolmeter.core.rounding import SLACK
 from foolmeter.core.spatial import per_input
 

@@ -17,6 +17,7 @@ from foolmeter.attacks.search.prior_weight import full_space_weight, subspace_we
 from foolmeter.attacks.transfer import goal_on
 from foolmeter.core.distortion import TINY, unit
 from foolmeter.core.spatial import per_input
+from foolmeter.core.streams import gaussian_like
 
 NORM_PROBES = 10
 COARSE_SIDE, SIGNAL_COARSENING = 50, 4
@@ -70,8 +71,8 @@ class _Differences:
     def noise(self, number: int, sides: tuple[int, ...] | None = None) -> Tensor:
         """Unit directions, drawn at ``sides`` and enlarged by repeating values."""
         channels, *full = self.places.shape[1:]
-        drawn = torch.randn(number, channels, *(sides or full), generator=self.hunt.rng)
-        drawn = F.interpolate(drawn.to(self.places), full) if sides else drawn.to(self.places)
+        drawn = gaussian_like(self.places, self.hunt.rng, (number, channels, *(sides or full)))
+        drawn = F.interpolate(drawn, full) if sides else drawn
         return unit(self.hunt.constraint.restrict(drawn))
 
 

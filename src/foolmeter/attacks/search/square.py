@@ -15,7 +15,7 @@ from foolmeter.attacks.search.attack import BallSearch
 from foolmeter.attacks.search.hunt import Hunt
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2, unit
-from foolmeter.core.keys import pick, signs
+from foolmeter.core.streams import pick, signs
 
 FIRST_SHARE = {"linf": 0.05, "l2": 0.1}
 HALVED_AFTER = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)

@@ -11,7 +11,7 @@ from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2
-from foolmeter.core.keys import gaussian_like
+from foolmeter.core.streams import gaussian_like
 from foolmeter.data.splits import shuffled
 from foolmeter.models.committee import Committee
 from foolmeter.models.covariance import matrix_power, mean_covariance

@@ -12,7 +12,7 @@ from foolmeter.attacks.substitute.boundary import real_inputs
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.attacks.substitute.single import regimen_for, shrink
-from foolmeter.core.keys import fork, seeded
+from foolmeter.core.streams import fork, seeded
 from foolmeter.core.threads import side_by_side
 from foolmeter.core.training import Effort, optimise
 from foolmeter.models.classifier import COMMITTEE, Card, Classifier

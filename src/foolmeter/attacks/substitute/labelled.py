@@ -9,8 +9,9 @@ from torch import Tensor
 
 from foolmeter.attacks.base import Kit
 from foolmeter.core.errors import AttackError
-from foolmeter.core.oracle import FAILED, Answers, Oracle
-from foolmeter.core.samples import Rows, Samples
+from foolmeter.core.oracle import Answers, Oracle
+from foolmeter.core.records import FAILED, Rows
+from foolmeter.core.samples import Samples
 from foolmeter.core.spatial import resize
 from foolmeter.data.splits import shuffled
 

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from foolmeter.attacks.base import Kit, Stage
 from foolmeter.attacks.substitute.labelled import Labelled, Labeller
 from foolmeter.core import progress
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.spatial import Network
+from foolmeter.core.streams import seeded, stream
 from foolmeter.core.threads import one_thread
 
 FEWEST_QUERIES = 8

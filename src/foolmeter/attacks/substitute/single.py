@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher
-from foolmeter.core.keys import seeded
 from foolmeter.core.spatial import resize
+from foolmeter.core.streams import seeded
 from foolmeter.models.classifier import Card, Classifier
 from foolmeter.models.fitting import BATCH, Regimen, fit
 from foolmeter.models.graphs import Graphed

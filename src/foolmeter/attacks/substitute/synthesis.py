@@ -10,8 +10,8 @@ from foolmeter.attacks.base import Kit
 from foolmeter.attacks.substitute.jacobian import PublishedStart
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core.distortion import TINY, perpendicular, unit
-from foolmeter.core.keys import gaussian_like
 from foolmeter.core.spatial import per_input, trailing
+from foolmeter.core.streams import gaussian_like
 from foolmeter.models.fitting import predict
 
 PAPER_ROUND = 200

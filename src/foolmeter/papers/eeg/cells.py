@@ -18,9 +18,10 @@ from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES, Extraction
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import seeded, stream
 from foolmeter.core.oracle import Meter, Oracle
-from foolmeter.core.samples import Arrays, Record, Samples
+from foolmeter.core.records import Arrays, Record
+from foolmeter.core.samples import Samples
+from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled
 from foolmeter.evaluation.exhibits import exhibit, gather

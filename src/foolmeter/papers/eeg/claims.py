@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Claim
 from foolmeter.papers.eeg.published import TABLE_I
 from foolmeter.papers.eeg.tables import select

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.papers.eeg import cells
 from foolmeter.papers.eeg.protocol import SIZES, DataSet, trials
 from foolmeter.papers.eeg.published import NETWORKS

@@ -12,7 +12,7 @@ from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Teacher
 from foolmeter.attacks.substitute.single import SingleNetwork
 from foolmeter.attacks.substitute.synthesis import Synthesis
-from foolmeter.core.keys import seeded
+from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Regimen, fit
 from foolmeter.models.graphs import Graphed

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from foolmeter.core.keys import stream
 from foolmeter.core.samples import Samples
+from foolmeter.core.streams import stream
 from foolmeter.data.splits import POOL_SHARE, TEST_SHARE, shuffled, split_share
 
 JACOBIAN_STEP, BISECTIONS, ROUNDS = 0.5, 10, 2

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.evaluation.metrics import at_chance
 from foolmeter.papers.eeg.claims import claims
 from foolmeter.papers.eeg.grid import run_grid

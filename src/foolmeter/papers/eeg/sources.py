@@ -11,8 +11,10 @@ import numpy as np
 
 from foolmeter.core.errors import InputError, listed, look_up, shape_text
 from foolmeter.core.files import write_npz
-from foolmeter.core.keys import key_of, stream
-from foolmeter.core.samples import ArraySource, Record, Samples
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Record
+from foolmeter.core.samples import ArraySource, Samples
+from foolmeter.core.streams import stream
 from foolmeter.data.folders import files_under
 from foolmeter.data.load import load_data
 from foolmeter.data.numpy_files import as_arrays

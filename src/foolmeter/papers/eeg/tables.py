@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from statistics import fmean
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.papers.eeg.published import NETWORKS, TABLE_I
 from foolmeter.papers.tables import cell, row, table
 

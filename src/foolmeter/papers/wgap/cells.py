@@ -11,9 +11,9 @@ from torch import Tensor
 from foolmeter.core import distortion
 from foolmeter.core.features import find_blocks
 from foolmeter.core.journal import Journal
-from foolmeter.core.keys import stream
 from foolmeter.core.oracle import Meter
 from foolmeter.core.samples import to_stored, to_tensor
+from foolmeter.core.streams import stream
 from foolmeter.evaluation.exhibits import feature_change
 from foolmeter.evaluation.judge import Judge
 from foolmeter.jobs.bench import Bench

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Claim
 from foolmeter.papers.wgap.grid import PRGF, ImageGrid, Outcome
 from foolmeter.papers.wgap.protocol import MODELS, PAPER_QUERIES

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from foolmeter.core.samples import Record
+from foolmeter.core.records import Record
 from foolmeter.defences.catalogue import KINDS
 from foolmeter.papers.grid import Grid
 from foolmeter.papers.wgap import bench, cells

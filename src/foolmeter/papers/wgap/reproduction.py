@@ -10,7 +10,8 @@ from foolmeter.core import progress
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.files import write_npz
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Record, Rows, Samples, to_stored
+from foolmeter.core.records import Record, Rows
+from foolmeter.core.samples import Samples, to_stored
 from foolmeter.evaluation.metrics import mean_rate
 from foolmeter.papers.study import Study
 from foolmeter.papers.wgap import tables

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from foolmeter.core.errors import InputError
-from foolmeter.core.keys import stream
-from foolmeter.core.samples import Samples, Shape, Source, to_stored, to_tensor
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples, Source, to_stored, to_tensor
 from foolmeter.core.spatial import resize, window
+from foolmeter.core.streams import stream
 from foolmeter.data.load import load_data
 from foolmeter.data.simulated_images import simulate_images
 from foolmeter.data.splits import shuffled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foolmeter.core.samples import Record, Rows
+from foolmeter.core.records import Record, Rows
 from foolmeter.papers.tables import cell, row, table, timed
 from foolmeter.papers.wgap import published
 from foolmeter.papers.wgap.grid import PRGF, ImageGrid, Outcome

@@ -1,0 +1,1 @@
+"""The cases of ``suite.py``, and the clocks that time them."""

@@ -1,0 +1,55 @@
+"""Random streams, which follow from content keys."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from foolmeter.core.keys import key_of
+
+
+def stream(*parts: object) -> torch.Generator:
+    """A private random stream, on the CPU."""
+    return torch.Generator().manual_seed(int(key_of(*parts), 16) >> 1)
+
+
+def fork(rng: torch.Generator) -> torch.Generator:
+    """A new stream, whose use leaves ``rng`` alone."""
+    return torch.Generator().manual_seed(pick(2**62, rng))
+
+
+def pick(count: int, rng: torch.Generator) -> int:
+    """A uniform integer below ``count``."""
+    return int(torch.randint(count, (), generator=rng))
+
+
+def uniform(low: float, high: float, rng: torch.Generator) -> float:
+    return low + (high - low) * float(torch.rand((), generator=rng))
+
+
+def gaussian_like(x: Tensor, rng: torch.Generator, shape: Sequence[int] | None = None) -> Tensor:
+    """On a GPU the values are drawn there, and only their seed comes from ``rng``."""
+    if x.is_cuda:
+        rng = torch.Generator(x.device).manual_seed(pick(2**62, rng))
+    return torch.randn(tuple(shape or x.shape), generator=rng, device=rng.device).to(x)
+
+
+def signs(shape: Sequence[int], rng: torch.Generator) -> Tensor:
+    """From random bytes, which cost a tenth of one draw for each value."""
+    count = math.prod(shape)
+    words = torch.empty(-(-count // 8), dtype=torch.int64).random_(generator=rng)
+    return (words.view(torch.uint8)[:count] & 2).float().sub_(1).view(*shape)
+
+
+@contextmanager
+def seeded(rng: torch.Generator) -> Iterator[None]:
+    """Seed weight initialisation and dropout, which take no stream, and restore the caller's."""
+    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=devices):
+        seed = pick(2**62, rng)
+        torch.default_generator.manual_seed(seed)
+        for device in devices:
+            torch.cuda.default_generators[device].manual_seed(seed)
+        yield
