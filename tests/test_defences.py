@@ -192,3 +192,13 @@ def test_a_defence_that_cannot_be_used_is_refused_before_any_query(shape, defenc
     with pytest.raises(InputError, match=message):
         audit(model, {"X": x, "y": y, "sfreq": 64}, defence=defence)
     assert model.rows == 0
+
+
+def test_the_band_pass_of_a_long_epoch_is_scipys_too():
+    from scipy.signal import butter, sosfiltfilt
+
+    from foolmeter.defences.fixed import BandPass
+
+    x = 5 + np.random.default_rng(0).standard_normal((2, 3, 3000)).cumsum(-1) / 20
+    wanted = sosfiltfilt(butter(4, (1, 40), "bandpass", fs=250, output="sos"), x, padlen=2999)
+    assert np.allclose(BandPass(1, 40, 250, 3000)(torch.tensor(x).float()), wanted, atol=1e-4)

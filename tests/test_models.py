@@ -134,3 +134,14 @@ def test_an_attack_that_needs_what_was_not_given_is_refused_before_any_query():
         with pytest.raises(InputError, match=message):
             audit(model.labels, (x, y), attack=attack)
     assert model.rows == 0
+
+
+@pytest.mark.parametrize(("codes", "fitted"), [((1, 2), False), ((769, 770), True)])
+def test_classes_renames_the_models_own_labels_in_order(codes, fitted):
+    from sklearn.linear_model import RidgeClassifier
+
+    linear, x, y = problem(shape=(1, 8))
+    model = RidgeClassifier(1e-6).fit(x[:, 0], np.array(codes)[y])
+    given = model if fitted else lambda batch: linear.labels(batch) + 1
+    report = audit(given, (x, np.array(["right", "left"])[y]), classes="right,left")
+    assert report.clean.accuracy > 0.9

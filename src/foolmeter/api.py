@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from foolmeter.core import progress
 from foolmeter.core.records import Record
 from foolmeter.data.preparation import OPTIONS, take_preparation
+from foolmeter.jobs.arguments import read_crew, refuse_unknown, whole_number
 from foolmeter.jobs.audit import run_audit
 from foolmeter.jobs.case import read_brief
-from foolmeter.jobs.options import read_crew, read_options, refuse_unknown, whole_number
+from foolmeter.jobs.options import read_options
 from foolmeter.jobs.store import Store, opened
 from foolmeter.report.folder import Report
 from foolmeter.report.reproduction import Reproduction

@@ -32,7 +32,7 @@ def export(
         bool, Option("--per-input", help="In a CSV, a row for each input.")
     ] = False,
 ) -> None:
-    """Save an audit's results as CSV, or its adversarial inputs as MNE epochs or PNG files."""
+    """Save results as CSV, or adversarial inputs as FIF or PNG."""
     from foolmeter.report.folder import load_report
 
     written = load_report(folder).export(

@@ -11,7 +11,7 @@ def report(
     audits: Annotated[list[Path], Argument(metavar="DIR...", help="Finished audits.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write report.html.")],
 ) -> None:
-    """Rebuild the report of an audit or a reproduction, or compare several audits."""
+    """Rebuild a report, or compare several audits."""
     from foolmeter.core.errors import InputError
     from foolmeter.core.files import write_text
     from foolmeter.report.folder import load_report, load_saved

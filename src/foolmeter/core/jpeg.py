@@ -3,19 +3,34 @@
 import io
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
-from foolmeter.core.samples import to_stored, to_tensor
+from foolmeter.core.domain import GREY_LEVELS
+from foolmeter.core.spatial import in_parts
+from foolmeter.core.threads import each
 
 
 def jpeg(x: Tensor, quality: int) -> Tensor:
     """Compress and decode a batch of RGB or greyscale images. Gradients pass straight through."""
-    decoded = []
-    for pixels in to_stored(x.clamp(0, 1)).transpose(0, 2, 3, 1):
+
+    def round_trip(pixels: np.ndarray) -> np.ndarray:
         with io.BytesIO() as file:
-            Image.fromarray(pixels if x.shape[1] == 3 else pixels[..., 0]).save(
-                file, "JPEG", quality=quality
-            )
-            decoded.append(np.atleast_3d(np.asarray(Image.open(file))))
-    return to_tensor(np.stack(decoded)).permute(0, 3, 1, 2).to(x) + (x - x.detach())
+            image = Image.fromarray(pixels if x.shape[1] == 3 else pixels[..., 0])
+            image.save(file, "JPEG", quality=quality)
+            return np.atleast_3d(np.asarray(Image.open(file, formats=["JPEG"])))
+
+    def to_bytes(part: Tensor) -> Tensor:
+        return (
+            part.mul(GREY_LEVELS)
+            .round_()
+            .clamp_(0, GREY_LEVELS)
+            .byte()
+            .permute(0, 2, 3, 1)
+            .contiguous()
+        )
+
+    decoded = each(round_trip, list(in_parts(to_bytes, x.detach()).cpu().numpy()), x[0].numel())
+    result = torch.from_numpy(np.stack(decoded)).permute(0, 3, 1, 2).to(x).div_(GREY_LEVELS)
+    return result + (x - x.detach()) if x.requires_grad else result

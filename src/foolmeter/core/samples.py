@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from foolmeter.core.domain import GREY_LEVELS, Domain
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Rows, Shape
 from foolmeter.core.spatial import resize
+from foolmeter.core.threads import each
 
 VALUES_PER_BATCH = 2**22
 # A search compares a batch's inputs with one another, which must not grow with the data.
@@ -104,7 +105,11 @@ class Samples:
         """A copy of inputs of one shape, as they are kept."""
         if isinstance(self.source, ArraySource):
             return self.source.array[self.rows[positions]]
-        return np.stack([self.source.read(row) for row in self.rows[positions]])
+        return np.stack(self._each(self.source.read, self.rows[positions]))
+
+    def _each(self, work: Callable[[int], Any], rows: Rows) -> list[Any]:
+        values = math.prod(self.source.shape(rows[0])) if len(rows) else 0
+        return each(work, rows.tolist(), values)
 
     def batches(self) -> Iterator[Rows]:
         """Positions, in groups of one shape that are small enough to hold."""
@@ -142,7 +147,9 @@ class Samples:
     @cached_property
     def digests(self) -> Rows:
         """A number for each input's content, which survives reordering and renaming."""
-        return np.array([int(key_of(self.source.read(row)), 16) >> 1 for row in self.rows])
+        return np.array(
+            self._each(lambda row: int(key_of(self.source.read(row)), 16) >> 1, self.rows)
+        )
 
     @cached_property
     def key(self) -> str:

@@ -1,21 +1,24 @@
-"""Training whose result does not depend on how many threads there are.
-
-torch splits a weight's gradient among its threads, so their number changes the last bits, and
-training magnifies those. Small networks gain as much from running side by side, one to a thread.
-"""
+"""Use the threads that torch has been given, in ways that leave results as they are on one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 import torch
 
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+VALUES_WORTH_A_THREAD = 2**15
 _set_aside: ContextVar[int] = ContextVar("threads", default=0)
 
 
 @contextmanager
 def one_thread(wanted: bool = True) -> Iterator[None]:
+    """torch splits a weight's gradient among its threads, so their number changes the last bits,
+    and training magnifies those. Small networks gain as much from running `side_by_side`.
+    """
     if not wanted or (threads := torch.get_num_threads()) == 1:
         yield
         return
@@ -26,6 +29,15 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
         _set_aside.reset(token)
+
+
+def each(work: Callable[[Item], Made], items: Sequence[Item], values: int) -> list[Made]:
+    """Decode or hash inputs of that many ``values``. Only large ones repay a thread's cost."""
+    threads = min(len(items), torch.get_num_threads())
+    if threads < 2 or values < VALUES_WORTH_A_THREAD:
+        return list(map(work, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))
 
 
 def side_by_side(jobs: Sequence[Callable[[], object]], device: torch.device) -> None:

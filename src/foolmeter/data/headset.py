@@ -37,9 +37,14 @@ def read_headset(path: Path, how: Preparation) -> Recording:
         raise InputError(f"{path} holds no samples.")
     marker, channels, times = _columns(path, header, [cells for _, cells in first], how)
     values, events, last, numeric = array("d"), [], "", channels + times
+    last_gap = len(numeric) - 1
     for sample, (line, cells) in enumerate(chain(first, rows)):
         try:
-            values.extend([float(cells[n].replace(",", ".")) for n in numeric])
+            # Joined, a row's decimal commas are replaced at once.
+            numbers = (
+                "\0".join(map(cells.__getitem__, numeric)).replace(",", ".").split("\0", last_gap)
+            )
+            values.fromlist(list(map(float, numbers)))
         except ValueError:
             column = next(n for n in numeric if not _NUMBER.fullmatch(cells[n]))
             hint = " State the rate with --sfreq." if column in times and sample == 0 else ""

@@ -1,5 +1,6 @@
 """One image file as upright 8-bit RGB."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from foolmeter.core.errors import InputError
 from foolmeter.core.records import Shape
+from foolmeter.core.threads import each
 
 MAX_PIXELS = 64_000_000
 QUARTER_TURNS = {5, 6, 7, 8}
@@ -19,7 +21,7 @@ class PictureFiles:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
-        self._shapes = [_shape_of(path) for path in paths]
+        self._shapes = each(_shape_of, paths, math.prod(_shape_of(paths[0])))
 
     def shape(self, row: int) -> Shape:
         return self._shapes[row]
@@ -50,8 +52,8 @@ def _shape_of(path: Path) -> Shape:
 
 def read_picture(path: Path) -> np.ndarray:
     """Decode to uint8 ``(3, height, width)``. Transparent parts are laid on white."""
-    with _opened(path) as stored:
-        image = ImageOps.exif_transpose(stored)
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
             # Pillow's own conversion would clip deep greyscale at 255 instead of scaling it.
             white = 1 if image.mode == "F" else 65535
@@ -62,4 +64,8 @@ def read_picture(path: Path) -> np.ndarray:
         if image.has_transparency_data:
             page = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(page, image.convert("RGBA"))
-        return np.asarray(image.convert("RGB")).transpose(2, 0, 1).copy()
+        return (
+            np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+            .transpose(2, 0, 1)
+            .copy()
+        )

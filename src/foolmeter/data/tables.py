@@ -7,11 +7,12 @@ from pathlib import Path
 
 from foolmeter.core.errors import InputError
 
+_GAPS = re.compile(r"[\s_-]")
 SEPARATORS = ",;\t|"
 
 
 def heading(cell: str) -> str:
-    return re.sub(r"[\s_-]", "", cell).casefold()
+    return _GAPS.sub("", cell).casefold()
 
 
 def table_rows(
@@ -28,13 +29,15 @@ def table_rows(
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
             first = heading(header[0])
             for row in reader:
-                cells, line = [cell.strip() for cell in row], start + reader.line_num
-                if any(cells[len(header) :]):
-                    raise InputError(f"Line {line} of {path} has more cells than the header.")
+                cells, line = list(map(str.strip, row)), start + reader.line_num
+                if len(cells) != len(header):
+                    if any(cells[len(header) :]):
+                        raise InputError(f"Line {line} of {path} has more cells than the header.")
+                    cells = (cells + [""] * len(header))[: len(header)]
                 if any(cells) and not (
                     heading(cells[0]) == first and is_header(list(map(heading, cells)))
                 ):
-                    yield line, (cells + [""] * len(header))[: len(header)]
+                    yield line, cells
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except csv.Error as error:

@@ -10,9 +10,11 @@ from torch.nn import functional as F
 
 from foolmeter.core import spatial
 from foolmeter.core.jpeg import jpeg
+from foolmeter.models.filtering import fft_length
 
 SMALLEST_GROWTH, CANVAS_GROWTH = 1.037, 1.107
 FILTER_ORDER = 4
+LONGEST_AS_MATRIX = 1024
 
 
 class JPEG(nn.Module):
@@ -49,21 +51,37 @@ class Randomization(nn.Module):
 
 
 class BandPass(nn.Module):
-    """SciPy's zero-phase Butterworth filter, as the matrix that it is for epochs of one length."""
+    """SciPy's zero-phase Butterworth filter, as the matrix that it is for epochs of one length.
 
-    matrix: Tensor
+    For long ones that would be quadratic, so its gain multiplies the spectrum of the epoch as SciPy
+    extends it. The two differ only by what has not died away over an epoch's length.
+    """
+
+    weights: Tensor
 
     def __init__(self, low: float, high: float, sfreq: float, length: int) -> None:
-        from scipy.signal import butter, sosfiltfilt
+        from scipy.signal import butter, sosfiltfilt, sosfreqz
 
         super().__init__()
         edges, kind = ([low, high], "bandpass") if low else (high, "lowpass")
         sections = butter(FILTER_ORDER, edges, kind, fs=sfreq, output="sos")
-        responses = sosfiltfilt(sections, np.eye(length), padlen=length - 1)
-        self.register_buffer("matrix", torch.tensor(responses.copy()).float(), persistent=False)
+        self.points = fft_length(3 * length - 2)
+        if length <= LONGEST_AS_MATRIX:
+            weights = sosfiltfilt(sections, np.eye(length), padlen=length - 1).copy()
+        else:
+            weights = abs(sosfreqz(sections, np.fft.rfftfreq(self.points), fs=1)[1]) ** 2
+        self.register_buffer("weights", torch.tensor(weights).float(), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x @ self.matrix.to(x.dtype)
+        if self.weights.ndim == 2:
+            return x @ self.weights.to(x.dtype)
+        length, mirror = x.shape[-1], x.flip(-1)
+        ends = 2 * x[..., :1] - mirror[..., :-1], 2 * x[..., -1:] - mirror[..., 1:]
+        extended = F.pad(
+            torch.cat([ends[0], x, ends[1]], -1), (0, self.points - 3 * length + 2), "replicate"
+        )
+        filtered = torch.fft.irfft(torch.fft.rfft(extended) * self.weights, self.points)
+        return filtered[..., length - 1 : 2 * length - 1]
 
 
 class RandomShift(nn.Module):

@@ -14,7 +14,7 @@ from foolmeter.targets.reading import Reading
 from foolmeter.targets.scaling import scaled
 
 SCALES = {"epochs": ("1e6", "1e-6"), "images": ("imagenet", "symmetric", "255")}
-SURENESS, LEAST_GAIN = 0.005, 0.1
+SURE, SUSPECTED, LEAST_GAIN = 0.005, 0.15, 0.1
 MOST_CLASSES = 50
 
 
@@ -27,23 +27,22 @@ class Sample:
     answers: Rows
 
 
-def _surely_better(other: Rows, answers: Rows, y: Rows) -> bool:
-    """By a sign test, and by a clear gain in balanced accuracy."""
+def _doubt(other: Rows, answers: Rows, y: Rows) -> float:
+    """A sign test's p-value that ``other`` is better; or 1, without a clear gain in BCA."""
     from scipy.stats import binomtest  # slow to import, and most audits never get here
 
     won, lost = ((a == y) & (b != y) for a, b in ((other, answers), (answers, other)))
     gain = np.mean([won[y == label].mean() - lost[y == label].mean() for label in np.unique(y)])
     trials = int(won.sum() + lost.sum())
-    return bool(
-        gain > LEAST_GAIN
-        and binomtest(int(won.sum()), trials, alternative="greater").pvalue < SURENESS
-    )
+    if gain <= LEAST_GAIN:
+        return 1.0
+    return float(binomtest(int(won.sum()), trials, alternative="greater").pvalue)
 
 
 def better_scale(
     reading: Reading, data: Samples, sample: Sample, journal: Journal, batch_size: int
-) -> str | None:
-    """Try the usual other scalings of the input, and name any that the model clearly prefers."""
+) -> tuple[str, bool]:
+    """Try the usual other scalings. Name any that the model prefers, and say if that is sure."""
     found = {}
     for scale in SCALES[data.domain.noun]:
         if scale != "imagenet" or data.domain.channels == 3:
@@ -52,13 +51,13 @@ def better_scale(
                 Meter(other, journal, batch_size).ask(sample.x, "checks").labels.cpu().numpy()
             )
     scale = max(found, key=lambda one: (found[one] == sample.y).mean())
-    if not _surely_better(found[scale], sample.answers, sample.y):
-        return None
+    if (doubt := _doubt(found[scale], sample.answers, sample.y)) >= SUSPECTED:
+        return "", False
     now, then = ((answers == sample.y).mean() for answers in (sample.answers, found[scale]))
     return (
         f"With --input-scale {scale}, it gets {then:.0%} of {len(sample.y)} inputs right instead "
         f"of {now:.0%}."
-    )
+    ), doubt < SURE
 
 
 def better_order(answers: Rows, data: Samples) -> str | None:
@@ -73,8 +72,9 @@ def better_order(answers: Rows, data: Samples) -> str | None:
     table = np.zeros((count, count))
     np.add.at(table, (answers, y), 1 / np.bincount(y)[y])
     order = linear_sum_assignment(table, maximize=True)[1]
-    if at_chance(Scorecard(order[answers], y).clean()) or not _surely_better(
-        order[answers], answers, y
+    if (
+        at_chance(Scorecard(order[answers], y).clean())
+        or _doubt(order[answers], answers, y) >= SURE
     ):
         return None
     names = ",".join(data.classes.names[number] for number in order)

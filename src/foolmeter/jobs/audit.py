@@ -35,7 +35,7 @@ def run_audit(brief: Brief, store: Store) -> Record:
     progress.say(f"Running {names}. The audit will send at most {most:,} queries.")
     causes = hints(bench)
     for cause in causes:
-        progress.say(f"The model is at chance. {cause}")
+        progress.say(cause)
     if (crew := brief.options.crew) is not None:
         delegate([bench, *(trial.bench for trial in trials)], crew)
     results = [execute(bench, run) for run in case.runs]

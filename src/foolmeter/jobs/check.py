@@ -110,9 +110,11 @@ def _answers(bench: Bench) -> list[Finding]:
             f"{clean['balanced_accuracy']:.1%} balanced, on {len(y):,} inputs; chance is "
             f"{clean['chance']:.1%}."
         )
-        causes = hints(bench) or ["Check the units, the channel order and the labels."]
-        text += " That cannot be told from chance. " + " ".join(causes) if hopeless else ""
-        accuracy = Finding("Accuracy", text, not hopeless)
+        causes = hints(bench)
+        if hopeless:
+            usual = "Check the units, the channel order and the labels."
+            causes = ["That cannot be told from chance.", *(causes or [usual])]
+        accuracy = Finding("Accuracy", " ".join([text, *causes]), not causes)
     random = "It answers at random, so each input will be judged by repeated votes."
     findings = [accuracy, Finding("Randomness", random if case.examined.random else "None seen.")]
     if failed := int((answers == FAILED).sum()):

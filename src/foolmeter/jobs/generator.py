@@ -21,8 +21,8 @@ from foolmeter.core.training import Effort
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled
 from foolmeter.evaluation.checks import Examined
+from foolmeter.jobs.arguments import several, training_limit
 from foolmeter.jobs.generator_design import Design
-from foolmeter.jobs.options import several, training_limit
 from foolmeter.jobs.surrogates import as_surrogate, read_surrogate
 from foolmeter.models.generator import Generator
 from foolmeter.targets.classes import class_named, for_columns

@@ -21,11 +21,12 @@ from foolmeter.defences.export import check_exportable, export_onnx
 from foolmeter.defences.files import Hardened
 from foolmeter.defences.lessons import Course
 from foolmeter.evaluation.checks import examine
+from foolmeter.jobs.arguments import name_list, training_limit
 from foolmeter.jobs.audit import run_audit
 from foolmeter.jobs.case import read_brief
 from foolmeter.jobs.defence_training import check_needs, design, train_defence, training_part
 from foolmeter.jobs.models import open_model
-from foolmeter.jobs.options import name_list, read_options, training_limit
+from foolmeter.jobs.options import read_options
 from foolmeter.jobs.store import opened
 from foolmeter.targets import classes as mapping
 from foolmeter.targets.loading import Loading

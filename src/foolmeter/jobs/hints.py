@@ -23,7 +23,7 @@ def most_hint_queries(bench: Bench) -> int:
 
 
 def hints(bench: Bench) -> list[str]:
-    """Likely causes, for a model at chance. One that works, but far better otherwise, is refused.
+    """Signs that it is not. A model that works, but surely far better otherwise, is refused.
 
     An image model without its normalisation is often well above chance, so its audit would look
     sound and be wrong.
@@ -36,17 +36,20 @@ def hints(bench: Bench) -> list[str]:
     def work(journal: Journal) -> Arrays:
         rows = np.unique(probe_positions(data))
         sample = Sample(data.read(rows).to(case.kit.device), y[rows], answers[rows])
-        hint = better_scale(case.examined.reading, data, sample, journal, bench.batch_size)
-        return {"hint": np.array(hint or "")}
+        hint, sure = better_scale(case.examined.reading, data, sample, journal, bench.batch_size)
+        return {"hint": np.array(hint), "sure": np.array(sure)}
 
     imperfect = data.domain.is_image and (answers == y).mean() < 0.9
     if _may_be_misscaled(bench) and (hopeless or imperfect):
-        found.append(bench.task(f"tasks/scale-{key_of(bench.key, y)}", work).read()["hint"].item())
-        if found[0] and not hopeless:
+        tried = bench.task(f"tasks/scale-{key_of(bench.key, y)}", work).read()
+        if hint := tried["hint"].item():
+            found.append(
+                f"{case.brief.model.name} seems to expect its inputs scaled otherwise. {hint}"
+            )
+        if hint and tried["sure"] and not hopeless:
             raise InputError(
-                f"{case.brief.model.name} seems to expect its inputs scaled otherwise. {found[0]} "
-                "Give that option, or --input-scale 1 to audit it as it is."
+                f"{found[0]} Give that option, or --input-scale 1 to audit it as it is."
             )
     if hopeless:
-        found.append(better_order(answers, data))
-    return [hint for hint in found if hint]
+        found += filter(None, [better_order(answers, data)])
+    return found

@@ -1,11 +1,7 @@
 """An audit's options, checked as far as they can be without the model or the data."""
 
-import difflib
-import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -14,17 +10,15 @@ from foolmeter.attacks.registry import ATTACKS
 from foolmeter.attacks.substitute.synthesis import NOISES
 from foolmeter.core.constraints import NORMS
 from foolmeter.core.eps import parse_eps
-from foolmeter.core.errors import InputError, listed, look_up
+from foolmeter.core.errors import InputError, look_up
 from foolmeter.core.samples import label_text
-from foolmeter.core.training import Effort
 from foolmeter.core.wavelets import DEFAULT_WAVELET
 from foolmeter.data.load import AS_IT_IS
-from foolmeter.data.preparation import OPTIONS, Preparation, band, names, positive, take_preparation
+from foolmeter.data.preparation import OPTIONS, Preparation, band, positive, take_preparation
+from foolmeter.jobs.arguments import name_list, read_crew, refuse_unknown, several, whole_number
 from foolmeter.models.classifier import ARCHITECTURES
 from foolmeter.targets.loading import Loading
 from foolmeter.workers.crew import Crew
-
-MOST_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -86,47 +80,6 @@ class Options:
         )
 
 
-def several(value: Any) -> tuple[Any, ...]:
-    """A repeatable option, given once or as a list."""
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
-
-
-def whole_number(option: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"--{option} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def read_crew(workers: int | None, threads: int | None, scheduler: str | None) -> Crew:
-    return Crew(
-        None if workers is None else whole_number("workers", workers, 1),
-        1 if threads is None else whole_number("threads", threads, 1),
-        scheduler,
-    )
-
-
-def training_limit(minutes: float | None, steps: int | None, default: Effort) -> Effort:
-    if steps is not None and minutes is not None:
-        raise InputError("Give --minutes or --steps, not both.")
-    if steps is not None:
-        return Effort(steps=whole_number("steps", steps, 1))
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise InputError(f"--minutes must be above zero, not {minutes}.")
-    return default if minutes is None else Effort(seconds=60 * minutes)
-
-
-def name_list(value: Any) -> tuple[str, ...]:
-    """Names from ``"a,b"``, from a sequence, or from a range such as ``"0..999"``."""
-    if isinstance(value, str) and (span := re.fullmatch(r"\s*(\d+)\.\.(\d+)\s*", value)):
-        first, last = int(span[1]), int(span[2])
-        if not 0 < last - first < MOST_CLASSES:
-            raise InputError(
-                f"The range {value} must rise, and hold under {MOST_CLASSES:,} numbers."
-            )
-        return tuple(str(number) for number in range(first, last + 1))
-    return names(value)
-
-
 def _choice(table: Mapping[str, Any], kind: str, name: Any) -> str:
     look_up(table, str(name), kind)
     return str(name).lower()
@@ -172,12 +125,6 @@ _READERS: dict[str, Any] = {
     "batch_size": lambda v: whole_number("batch-size", v, 1),
     "fail_under": lambda v: _between("fail-under", v, 1, "an accuracy from 0 to 1, such as 0.6"),
 }
-
-
-def refuse_unknown(given: Mapping[str, Any], known: Sequence[str]) -> None:
-    for name in given.keys() - known:
-        hints = difflib.get_close_matches(name, known, 1) or known
-        raise InputError(f"Unknown option {name!r}. You may mean: {listed(hints, most=60)}.")
 
 
 def read_options(given: Mapping[str, Any]) -> Options:

@@ -13,6 +13,7 @@ from foolmeter.core.samples import Samples
 from foolmeter.jobs.limits import constraints_for, realistic_variants
 from foolmeter.jobs.options import Options
 from foolmeter.models.generator import Generator
+from foolmeter.models.small_cnn import LARGEST_SIDE
 from foolmeter.targets.model import Model
 
 
@@ -64,7 +65,7 @@ def plan(options: Options, model: Model, data: Samples, generator: Generator | N
     )
     attacks = {
         name: ATTACKS[name](choices)
-        for name in options.attack or _default(options, generator, choices.is_image)
+        for name in options.attack or _default(options, generator, data)
     }
     for name, attack in attacks.items():
         _check_needs(name, attack, options, model, generator)
@@ -98,11 +99,14 @@ def plan(options: Options, model: Model, data: Samples, generator: Generator | N
     return runs
 
 
-def _default(options: Options, generator: Generator | None, is_image: bool) -> list[str]:
+def _default(options: Options, generator: Generator | None, data: Samples) -> list[str]:
     """The strongest set that the budgets and the attacker's means allow, and the control."""
-    names = [generator.blueprint.method] if generator else []
+    names, is_image = [generator.blueprint.method] if generator else [], data.domain.is_image
     searches = options.queries_per_input >= FEWEST_PER_INPUT and not options.jitter
     learns = options.queries >= FEWEST_QUERIES or not (names or options.surrogate or searches)
+    # A small CNN that is learnt from nothing takes minutes, and on photographs does as noise does.
+    if searches and is_image and not options.surrogate and max(data.shape[1:]) > LARGEST_SIDE:
+        learns = False
     # On images, substitute is transfer from the same surrogates, once it has adapted them.
     if options.surrogate and not (learns and is_image):
         names.insert(0, "transfer")

@@ -10,7 +10,7 @@ from foolmeter.core.records import Arrays
 from foolmeter.data.load import load_data
 from foolmeter.data.numpy_files import as_arrays
 from foolmeter.data.preparation import OPTIONS, take_preparation
-from foolmeter.jobs.options import refuse_unknown, several
+from foolmeter.jobs.arguments import refuse_unknown, several
 
 
 def prepare(

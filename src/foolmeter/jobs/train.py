@@ -17,7 +17,7 @@ from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import POOL_SHARE, TEST_SHARE, split_pool, split_share
 from foolmeter.evaluation.metrics import Scorecard
-from foolmeter.jobs.options import whole_number
+from foolmeter.jobs.arguments import whole_number
 from foolmeter.models.classifier import Card, Classifier
 from foolmeter.models.fitting import BATCH, Regimen, fit, predict
 

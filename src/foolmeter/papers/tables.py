@@ -10,6 +10,7 @@ def table(name: str, title: str, caption: str, head: Sequence[str], rows: list[R
 
 
 def row(group: str, label: str, cells: list[Record], ours: bool = False) -> Record:
+    """A row with one cell holds for every column."""
     return {"group": group, "label": label, "cells": cells, "ours": ours}
 
 

@@ -53,8 +53,9 @@ def cautions(results: Record) -> list[str]:
 def _stuck(results: Record) -> list[str]:
     """Inputs on which a search could not get going, though it did on others."""
     notes = [
-        f"For {run['attack']} on {run['stops'][stop]:,} {results['data']['kind']}, {reason}. "
-        "That they held is no sign of robustness."
+        f"For {run['attack']} on {run['stops'][stop]:,} of the "
+        f"{results['data']['kind']}, {reason}. "
+        "That is no sign of robustness."
         for run in results["runs"]
         for stop, reason in DEAD_ENDS.items()
         if stop in run.get("stops", ()) and not run["failure"]

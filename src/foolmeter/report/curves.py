@@ -8,7 +8,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from foolmeter.core.records import Record
 from foolmeter.report.drawing import Picture, embedded
-from foolmeter.report.wording import NORM_NAMES, all_runs, size, unit_of
+from foolmeter.report.wording import NORM_NAMES, all_runs, readable_unit, size
 
 QUERY_CURVES = {
     "by_queries": (
@@ -98,12 +98,12 @@ def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:
     for name, points in curves.items():
         if points:
             _plot(axes, name, points, "eps", colours[name])
-    scale, unit = 1.0, unit_of(results) or "data units"
+    scale, unit = readable_unit(results)
     if largest["relative"]:
         scale, unit = 100, "% of each input's norm"
     elif results["data"]["kind"] == "images" and largest["norm"] == "linf":
         scale, unit = 255, "grey levels"
     ticks = {eps: f"{scale * eps:.3g}" for eps in sizes}
-    label = f"{NORM_NAMES[largest['norm']]} eps ({unit})"
+    label = f"{NORM_NAMES[largest['norm']]} eps ({unit or 'data units'})"
     caption = f"Each attack at its full budget, made afresh for each size. {_bands(results)}"
     return Picture("Success against eps", caption, _finish(figure, axes, label, ticks))

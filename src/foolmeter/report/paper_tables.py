@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import cycle
 
 from foolmeter.core.records import Record
 
@@ -30,7 +31,7 @@ def theirs(cell: Record) -> str:
 def csv_rows(table: Record) -> Iterator[Record]:
     for row in table["rows"]:
         line = {"Group": row["group"], table["head"][0]: row["label"]}
-        for heading, cell in zip(table["head"][1:], row["cells"], strict=True):
+        for heading, cell in zip(table["head"][1:], cycle(row["cells"])):
             line |= {heading: ours(cell), f"{heading}, published": theirs(cell)}
         yield line
 

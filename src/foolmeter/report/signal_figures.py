@@ -2,11 +2,10 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
 from foolmeter.core.records import Record
 from foolmeter.report.drawing import ALERT, INK, Picture, embedded
-from foolmeter.report.wording import outcome, unit_of
+from foolmeter.report.wording import amount, outcome, readable_unit
 
 CHANNELS_SHOWN = 10
 
@@ -49,7 +48,7 @@ def overlay(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Pic
         axes.margins(x=0)
     caption = (
         f"Epoch {exhibit['index'][0]} under {run['attack']}: {outcome(results, exhibit, 0)}. "
-        f"Traces are {gap:g} {unit_of(results) or 'units'} apart."
+        f"Traces are {amount(gap, results)} apart."
     )
     return Picture("An epoch and its adversarial twin", caption, embedded(figure), wide=True)
 
@@ -58,27 +57,27 @@ def spectrograms(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -
     if "spectrograms" not in exhibit:
         return None
     maps, rate = exhibit["spectrograms"], results["data"]["sfreq"]
+    factor, unit = readable_unit(results)
+    maps = factor * maps
     times, label = _time_axis(results, maps.shape[-1])
     frequencies = exhibit["cycles_per_sample"] * (rate or 1)
     figure = Figure((9.2, 2.7))
     panels = figure.subplots(1, 3, sharey=True)
     titles = "originals", "successful adversarial epochs", "their perturbations"
-    meshes = []
+    meshes, extent = [], (times[0], times[-1], *np.log(frequencies[[0, -1]]))
     for number, (axes, title) in enumerate(zip(panels, titles, strict=True)):
         top = maps[:2].max() if number < 2 else maps[2].max()
-        meshes.append(
-            axes.pcolormesh(times, frequencies, maps[number], vmin=0, vmax=top, shading="gouraud")
-        )
-        axes.set(title=title, xlabel=label, yscale="log")
+        look = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear", "extent": extent}
+        meshes.append(axes.imshow(maps[number], vmin=0, vmax=top, **look))
+        axes.set(title=title, xlabel=label)
     ticks = [
         float(f"{tick:.1g}")
         for tick in np.geomspace(1.3 * frequencies[0], 0.8 * frequencies[-1], 5)
     ]
-    panels[0].set_yticks(ticks, [f"{tick:g}" for tick in ticks])
-    panels[0].yaxis.set_minor_locator(NullLocator())
+    panels[0].set_yticks(np.log(ticks), [f"{tick:g}" for tick in ticks])
     panels[0].set_ylabel("Frequency (Hz)" if rate else "Cycles per sample")
     for axes, mesh in zip(panels[1:], meshes[1:], strict=True):
-        figure.colorbar(mesh, ax=axes, label=unit_of(results))
+        figure.colorbar(mesh, ax=axes, label=unit)
     caption = (
         f"Mean Morlet amplitude at {_channel_name(results, int(exhibit['channel']))}, under "
         f"{run['attack']}. The perturbations have their own colour scale."

@@ -2,7 +2,7 @@
 
 from foolmeter.core.errors import listed, shape_text
 from foolmeter.core.records import Record
-from foolmeter.report.wording import size, unit_of
+from foolmeter.report.wording import amount, size
 
 
 def threat_model(results: Record) -> list[tuple[str, str]]:
@@ -48,9 +48,7 @@ def _inputs(results: Record) -> str:
     text = f"{data['kind']} of {shape_text(data['shape'])}"
     text += f" and {data['sizes'] - 1} other sizes" if data["sizes"] > 1 else ""
     text += f" at {data['sfreq']:g} Hz" if data["sfreq"] else ""
-    return text + (
-        f", standard deviation {data['std']:.3g} {unit_of(results)}".rstrip() if data["std"] else ""
-    )
+    return text + (f", standard deviation {amount(data['std'], results)}" if data["std"] else "")
 
 
 def _resizing(model: Record, data: Record) -> str:

@@ -35,13 +35,23 @@ def unit_of(results: Record) -> str:
     return str(results["data"]["unit"] or "").replace("uV", "µV")
 
 
+def readable_unit(results: Record) -> tuple[float, str]:
+    """A factor for the data's values, and their unit then. Nobody reads EEG in volts."""
+    return (1e6, "µV") if results["data"]["unit"] == "V" else (1.0, unit_of(results))
+
+
+def amount(value: float, results: Record) -> str:
+    factor, unit = readable_unit(results)
+    return f"{factor * value:.3g} {unit}".rstrip()
+
+
 def size(record: Record, results: Record) -> str:
     """An eps as the user wrote it, with its norm, and in the data's units if that differs."""
     text = f"{NORM_NAMES[record['norm']]} {record['eps_text']}"
     if record["relative"]:
         return f"{text} of each input's norm"
     if record["eps_text"][-1].isalpha():
-        return f"{text} ({record['eps']:.3g} {unit_of(results)}".rstrip() + ")"
+        return f"{text} ({amount(record['eps'], results)})"
     return f"{text} {unit_of(results)}".rstrip()
 
 
@@ -51,7 +61,7 @@ def length(value: float | None, results: Record, norm: str) -> str:
         return "–"
     if results["data"]["kind"] == "images" and norm == "linf":
         return f"{255 * value:.3g}/255"
-    return f"{value:.3g} {unit_of(results)}".rstrip()
+    return amount(value, results)
 
 
 def run_name(run: Record) -> str:

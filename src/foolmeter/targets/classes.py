@@ -87,8 +87,12 @@ def align(data: Samples, classes: Classes, aliases: Sequence[str] = ()) -> Sampl
                 classes = Classes(classes.labels, tuple(renamed))
             return replace(data, y=y, classes=classes)
     unknown = [spellings[0][n] for n in present if find(index, spellings[0][n]) is None]
+    advice = (
+        "If they are the same classes, list the data's labels in the model's order with --classes."
+    )
+    if len(present) > len(classes) and not data.domain.is_image:
+        advice = "Keep only its classes, and give them its labels, with --events OLD=NEW,..."
     raise InputError(
         f"{data.name} has labels that the model does not know: {listed(unknown or own.names)}. The "
-        f"model's classes are {listed(classes.names)}. If they are the same classes, list the "
-        "data's labels in the model's order with --classes."
+        f"model's classes are {listed(classes.names)}. {advice}"
     )

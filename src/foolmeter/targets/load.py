@@ -39,6 +39,8 @@ def load_model(model: Any, loading: Loading) -> Model:
         return load_timm(spec, loading.device)
     if spec.startswith("hf:") or (path / "config.json").is_file():
         return load_hugging_face(spec, loading.device)
+    if path.suffix == ".py":
+        raise InputError(f"Say which object in {path} is the model, as in {path}:model.")
     if file.endswith(".py"):
         return _from_python_file(Path(file).expanduser(), attribute, loading)
     return _from_file(path, loading)

@@ -137,7 +137,10 @@ def _label_reading(model: Model, answers: set[str], data: Samples, named: Sequen
     classes = classes or Classes(tuple(sorted(answers)), tuple(sorted(answers)))
     indexes = [mapping.index_of(classes)]
     if named:
-        indexes.append(mapping.index_of(mapping.numbered(len(classes))))
+        # --classes renames the model's own classes in order, or else its numbers from 0 or 1.
+        own = [model.classes.labels] if model.classes else []
+        own += [tuple(str(first + n) for n in range(len(classes))) for first in (0, 1)]
+        indexes += [mapping.index_of(Classes(one, one)) for one in own if len(one) == len(classes)]
     for index in indexes:
         if len(classes) > 1 and all(mapping.find(index, one) is not None for one in answers):
             return Reading(model, classes, "labels", index)

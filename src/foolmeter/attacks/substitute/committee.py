@@ -1,5 +1,6 @@
 """Train the committee: every member on all labels, and the trust on labels new to them."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -20,7 +21,7 @@ from foolmeter.models.committee import Committee
 from foolmeter.models.fitting import BATCH, class_weights, cross_entropy, fit, predict
 from foolmeter.models.graphs import Graphed
 
-INPUTS_TO_SETTLE = 256
+INPUTS_TO_SETTLE, VALUES_TO_SETTLE = 256, 2**24
 FEWEST_TO_SPLIT = 30
 FEWEST_STEPS = 30
 # Once there are this many labels, a member that has no trust trains only every so many rounds.
@@ -45,7 +46,8 @@ class CommitteeStudent:
         with seeded(rng):
             model = self.build(kit)
         assert isinstance(model.network, Committee)
-        unlabelled = real_inputs(kit, INPUTS_TO_SETTLE, rng)
+        affordable = max(2, VALUES_TO_SETTLE // math.prod(kit.audited.shape))
+        unlabelled = real_inputs(kit, min(INPUTS_TO_SETTLE, affordable), rng)
         model.set_scaling(unlabelled)
         model.network.settle(model.scale(unlabelled))
         shrink(model)

@@ -69,9 +69,14 @@ def _judged(
 
 
 def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
-    tabled = [one for one in measurements if one["experiment"] != "curve"]
-    yield from _of_table(tabled, sets)
-    yield from _of_figures(tabled, select(measurements, experiment="curve"))
+    """Where there is real data, simulated data counts only in the claim about that set."""
+    real = [data["name"] for data in sets if not data["simulated"]]
+    pooled = [one for one in measurements if not real or one["data"] in real]
+    every, tabled = (
+        [one for one in some if one["experiment"] != "curve"] for some in (measurements, pooled)
+    )
+    yield from _of_table(tabled, every, sets)
+    yield from _of_figures(tabled, select(pooled, experiment="curve"))
     for text, weaker, stronger, measure in (
         ("Synthesised queries add to what S0 teaches", "start", "synthesis", "with S0 alone"),
         ("substitute beats query synthesis", "synthesis", "substitute", "under synthesis"),
@@ -80,7 +85,7 @@ def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
         yield _judged(claim, tabled, [], _side(weaker), _side(stronger))
 
 
-def _of_table(ours: list[Record], sets: list[Record]) -> Iterator[Record]:
+def _of_table(ours: list[Record], every: list[Record], sets: list[Record]) -> Iterator[Record]:
     def same(one: Record) -> bool:
         return bool(one["target"] == one["substitute"])
 
@@ -109,7 +114,7 @@ def _of_table(ours: list[Record], sets: list[Record]) -> Iterator[Record]:
         yield _judged(claim, ours, paper, _side("jacobian", figure), _side("synthesis", figure))
     for data in sets if len(sets) > 1 else ():
         claim = Claim(f"It does so on {data['name']}", gain.format("BCA"))
-        own, theirs = select(ours, data=data["name"]), select(paper, paradigm=data["paradigm"])
+        own, theirs = select(every, data=data["name"]), select(paper, paradigm=data["paradigm"])
         yield _judged(claim, own, theirs, _side("jacobian"), _side("synthesis"))
     claim = Claim(
         "Its lead is larger when the architectures match",

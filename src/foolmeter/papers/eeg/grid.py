@@ -6,6 +6,7 @@ from itertools import product
 
 from foolmeter.core.records import Record
 from foolmeter.papers.eeg import cells
+from foolmeter.papers.eeg.arena import Target
 from foolmeter.papers.eeg.protocol import SIZES, DataSet, trials
 from foolmeter.papers.eeg.published import NETWORKS
 from foolmeter.papers.grid import Grid
@@ -39,7 +40,7 @@ def _declare(grid: Grid, data: DataSet) -> Iterator[_Entry]:
     study, size = grid.study, SIZES[grid.study.size]
     for experiment, own in trials(data, size, study.seed).items():
         for trial, network in product(own, NETWORKS):
-            target, capped = cells.Target(trial, network), experiment == "one"
+            target, capped = Target(trial, network), experiment == "one"
             title = (
                 f"{data.name}, division {trial.division}, repeat {trial.repeat}, "
                 f"{NETWORKS[network]}"

@@ -24,9 +24,9 @@ def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
         own = select(measurements, experiment=experiment, data=data["name"])
         rows = [one for target in NETWORKS for one in _rows(select(own, target=target))]
         sizes = [(one["labelled"], one["first"]) for one in own if "first" in one]
+        runs = len(select(own, method="clean")) // len(NETWORKS)
         caption = (
-            "RCA / BCA after the attack, as means of "
-            f"{len(select(own, method='clean')) // len(NETWORKS)} runs. Lower is stronger."
+            f"RCA / BCA after the attack, over {runs} run{'s' * (runs > 1)}. Lower is stronger."
         )
         if sizes:
             labelled, first = (fmean(column) for column in zip(*sizes, strict=True))
@@ -44,7 +44,6 @@ def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
             caption,
             [
                 "Method",
-                "No named substitute",
                 *(f"{name} substitute" for name in NETWORKS.values()),
             ],
             rows,
@@ -52,15 +51,10 @@ def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
 
 
 def _rows(own: list[Record]) -> Iterator[Record]:
-    group, blank = f"Target: {NETWORKS[own[0]['target']]}", cell(None)
+    group = f"Target: {NETWORKS[own[0]['target']]}"
     for method, label in (BASELINES | METHODS | ADDED).items():
-        if method in METHODS:
-            cells = [
-                blank,
-                *(_cell(select(own, method=method, substitute=one)) for one in NETWORKS),
-            ]
-        else:
-            cells = [_cell(select(own, method=method)), *[blank] * len(NETWORKS)]
+        substitutes = list(NETWORKS) if method in METHODS else [""]
+        cells = [_cell(select(own, method=method, substitute=one)) for one in substitutes]
         yield row(group, label, cells, ours=method == "substitute")
 
 

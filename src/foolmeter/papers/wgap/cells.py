@@ -22,8 +22,8 @@ from foolmeter.jobs.options import read_options
 from foolmeter.jobs.runner import execute
 from foolmeter.models.generator import load_generator
 from foolmeter.papers.study import Made
-from foolmeter.papers.wgap.bench import SURROGATE, ImageStudy
 from foolmeter.papers.wgap.protocol import Method
+from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
 
 IMAGES_AT_ONCE = 4
 EARLY_DEPTH = 0.25

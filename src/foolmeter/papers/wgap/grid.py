@@ -8,8 +8,7 @@ import numpy as np
 from foolmeter.core.records import Record
 from foolmeter.defences.catalogue import KINDS
 from foolmeter.papers.grid import Grid
-from foolmeter.papers.wgap import bench, cells
-from foolmeter.papers.wgap.bench import SURROGATE, ImageStudy
+from foolmeter.papers.wgap import cells, training
 from foolmeter.papers.wgap.protocol import (
     ADDED,
     COLUMNS,
@@ -21,6 +20,7 @@ from foolmeter.papers.wgap.protocol import (
     SEARCHED,
     Method,
 )
+from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
 
 PRGF = "P-RGF"
 
@@ -114,19 +114,19 @@ class ImageGrid(Grid):
     def _model_cells(self, column: str) -> list[str]:
         study, role, needs = self.study, "inception" if column in DEFENCES else column, []
         if not study.settings.pretrained:
-            work = partial(bench.train_stand_in, role)
+            work = partial(training.train_stand_in, role)
             needs = [
                 self.add(study.stand_in_name(role), f"The stand-in for {role}", work, weight=9)
             ]
         if column in DEFENCES and KINDS[column].trained:
-            name, work = study.defence_name(column), partial(bench.train_defence, column)
+            name, work = study.defence_name(column), partial(training.train_defence, column)
             return [self.add(name, f"Training {DEFENCES[column]}", work, *needs, weight=5)]
         return needs
 
     def _perturbed(self, row: str, method: Method) -> str:
         study, needs = self.study, []
         if method.recipe is not None:
-            name, work = study.generator_name(method), partial(bench.train_generator, method)
+            name, work = study.generator_name(method), partial(training.train_generator, method)
             weight = 8 - (method.level or 0)
             needs = [
                 self.add(name, f"Training {row}", work, *self._needs["inception"], weight=weight)

@@ -15,12 +15,12 @@ from foolmeter.core.samples import Samples, to_stored
 from foolmeter.evaluation.metrics import mean_rate
 from foolmeter.papers.study import Study
 from foolmeter.papers.wgap import tables
-from foolmeter.papers.wgap.bench import SURROGATE, ImageStudy
 from foolmeter.papers.wgap.cells import stored_images
 from foolmeter.papers.wgap.claims import claims
 from foolmeter.papers.wgap.grid import PRGF, ImageGrid
 from foolmeter.papers.wgap.protocol import COLUMNS, EQUAL_COLUMNS, MODELS, SIZES, STAND_IN_SURROGATE
 from foolmeter.papers.wgap.sources import read_images
+from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
 from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
 from foolmeter.workers.crew import Crew
