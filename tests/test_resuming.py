@@ -119,3 +119,22 @@ def test_an_interrupted_search_resumes_without_paying_twice(tmp_path, monkeypatc
     resumed = audit(scores, (x, y), out=tmp_path, **options)
     assert shard_bytes(resumed) == shard_bytes(whole)
     assert model.rows <= whole.queries_sent + whole.results["ledger"]["checks"] + len(x)
+
+
+def test_a_search_behind_a_random_defence_resumes_to_the_same_bytes(tmp_path):
+    model, x, y = problem(count=20)
+    options = {"attack": "square", "access": "scores", "queries_per_input": 30}
+    options |= {"defence": "shift:20", "sfreq": 100}
+
+    def scores(batch):
+        if model.rows > limit:
+            raise KeyboardInterrupt
+        return model.logits(batch)
+
+    limit = np.inf
+    whole = audit(scores, (x, y), **options)
+    model.rows, limit = 0, whole.queries_sent - 500
+    with pytest.raises(KeyboardInterrupt):
+        audit(scores, (x, y), out=tmp_path, **options)
+    limit = np.inf
+    assert shard_bytes(audit(scores, (x, y), out=tmp_path, **options)) == shard_bytes(whole)

@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from foolmeter.core.errors import ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import FAILED
+from foolmeter.core.streams import seeded, stream
 
 VALUES_PER_CALL = 2**21
 SCORES_KEPT = 8
@@ -35,9 +37,14 @@ class Meter:
     """Sends inputs in batches, entering each in the journal first."""
 
     def __init__(
-        self, model: Callable[[Tensor], Answers], journal: Journal, batch_size: int = 64
+        self,
+        model: Callable[[Tensor], Answers],
+        journal: Journal,
+        batch_size: int = 64,
+        random: bool = False,
     ) -> None:
         self._model, self.journal, self._batch_size = model, journal, batch_size
+        self.random = random
 
     def ask(self, x: Tensor, phase: str, retry: bool = False) -> Answers:
         """Once the model has raised, rows go singly, so that one bad row spoils no others.
@@ -144,7 +151,10 @@ class Oracle:
                 kept = bytearray(b64decode(journal.answers[question]))
                 table = torch.frombuffer(kept, dtype=torch.float32).view(len(part), -1)
             else:
-                table = tabulate(self._meter.ask(part, phase), rows).float().cpu()
+                # A random model's draws follow from the question, so that a resumed run, which
+                # skips the answered ones, goes on as an unbroken one would.
+                with seeded(stream(question)) if self._meter.random else nullcontext():
+                    table = tabulate(self._meter.ask(part, phase), rows).float().cpu()
                 journal.enter(question=question, answer=b64encode(table.numpy().tobytes()).decode())
             tables.append(table)
         return torch.cat(tables).to(x.device) if tables else x.new_empty(0, 1)

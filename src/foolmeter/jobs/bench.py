@@ -39,7 +39,7 @@ class Bench:
         self.key = key_of(__version__, case.examined.key, case.audited.key, draws)
 
     def meter(self, journal: Journal) -> Meter:
-        return Meter(self.case.examined.reading, journal, self.batch_size)
+        return Meter(self.case.examined.reading, journal, self.batch_size, self.votes > 1)
 
     def judge(self, journal: Journal) -> Judge:
         return Judge(self.meter(journal), self.votes)
