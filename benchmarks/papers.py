@@ -1,11 +1,14 @@
 """Run both reproductions at the small size, and write docs/reproductions.md from their results."""
 
+import csv
 import shutil
 
 from common import HERE, WORK, data_path, record
 from PIL import Image
 
 import foolmeter
+from foolmeter.papers.wgap.reproduction import PICTURES
+from foolmeter.papers.wgap.sources import read_images
 from foolmeter.report import paper_tables
 
 DOCS = HERE.parent / "docs"
@@ -48,6 +51,18 @@ def table(one):
     return [f"### {one['title']}", *markdown(one["head"], rows), one["caption"] + alike, ""]
 
 
+def photo_credits():
+    tested = read_images((data_path("images"),), "small", 0)[1]
+    with data_path("images/attribution.csv").open(encoding="utf-8") as file:
+        about = {row["ImageId"]: row for row in csv.DictReader(file)}
+    shown = [about[tested.source.source.paths[row].stem] for row in tested.rows[:PICTURES]]
+    authors = ", ".join(f"[{one['Author']}]({one['OriginalLandingURL']})" for one in shown)
+    return (
+        f"The photographs are by {authors}, under [CC BY 2.0]({shown[0]['License']}): cropped, "
+        "reduced and perturbed."
+    )
+
+
 def section(done):
     results, folder = done.results, done.folder
     lines = [
@@ -65,9 +80,11 @@ def section(done):
             shutil.copy(figure, DOCS / (name := f"eeg-{figure.name}"))
         else:
             Image.open(figure).convert("RGB").save(
-                DOCS / (name := f"wgap-{figure.stem}.jpg"), quality=90
+                DOCS / (name := f"wgap-{figure.stem}.jpg"), quality=80
             )
         lines += [f"![Fig. {figure.stem[-1]}]({name})", ""]
+    if results["paper"] == "wgap":
+        lines += [photo_credits(), ""]
     record(
         f"{results['paper']}_reproduction",
         {key: results[key] for key in ("tasks", "failures", "seconds", "claims")},

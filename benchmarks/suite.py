@@ -53,7 +53,7 @@ def main():
     for module in PRELOADED:
         import_module(module)
     clocks.install()
-    for group in (attacks, defences, readers, commands):
+    for group in (defences, readers, attacks, commands):
         for kind, feature, load, make_jobs in group.cases():
             name = f"{kind} {feature} {load}"
             path = WORK / "suite" / (re.sub(r"\W+", "-", name) + ".json")

@@ -267,3 +267,10 @@ def test_later_inputs_cost_less_and_a_resumed_run_learns_the_same(tmp_path, monk
     audit(model.labels, (x, y), **options)
     assert last.read_bytes() == written
     assert model.rows == report.results["ledger"]["checks"] + 80  # the judge alone asks again
+
+
+def test_gfcs_moves_an_image_when_a_tenth_of_eps_is_under_one_grey_level():
+    model, x, y = problem((3, 16, 16), count=20)
+    options = {"access": "scores", "surrogate": model, "eps": "3/255", "queries_per_input": 12}
+    searched, ceiling = audit(model, (x, y), attack=["gfcs", "white-box"], **options).runs
+    assert searched.flip_rate == ceiling.flip_rate > 0

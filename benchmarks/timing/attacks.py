@@ -7,9 +7,11 @@ import torch
 import foolmeter
 from foolmeter.attacks.registry import ATTACKS, Choices
 from timing.peers import Peers
-from timing.workloads import IMAGES, LARGE, MANY, MIDDLING, PHOTOS, SIGNALS, WIDE
+from timing.workloads import IMAGES, LARGE, MANY, MIDDLING, ONE, PHOTOS, SIGNALS, THUMBNAILS, WIDE
 
 ONE_OFF_QUERIES = 64
+SHARED = ("noise", "fgsm", "transfer", "white-box", "square", "hopskipjump")
+EXTREMES = ONE, MANY, WIDE, THUMBNAILS, LARGE
 VARIANTS = ("rgf-d", "prgf-full", "prgf-average", "gap", "jacobian", "universal")
 
 
@@ -42,6 +44,11 @@ def _jobs(attack, load):
 
 def cases():
     for attack in ATTACKS:
-        for load in (MIDDLING, PHOTOS) if attack in VARIANTS else (*SIGNALS, *IMAGES):
-            if (attack, load) not in [("transfer", MANY), ("guided", WIDE)]:  # each takes a minute
+        loads = (*SIGNALS, *IMAGES) if attack in SHARED else EXTREMES
+        for load in (MIDDLING, PHOTOS) if attack in VARIANTS else loads:
+            if (attack, load) not in [
+                ("transfer", MANY),
+                ("guided", WIDE),
+                ("white-box", MANY),
+            ]:  # each takes a minute
                 yield "attack", attack, load, partial(_jobs, attack, load)

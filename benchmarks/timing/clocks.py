@@ -4,7 +4,8 @@ import os
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from unittest import mock
 
 import psutil
 import torch
@@ -69,6 +70,20 @@ def install():
         return task(store, name, timed_work)
 
     Store.task = timed_task
+
+
+@contextmanager
+def training_the_model():
+    """While the user's model is itself trained, every ``backward`` is its own."""
+    backward = torch.Tensor.backward
+
+    def timed(*arguments, **options):
+        spent["model"] -= time.perf_counter()
+        backward(*arguments, **options)
+        spent["model"] += time.perf_counter()
+
+    with mock.patch.object(torch.Tensor, "backward", timed):
+        yield
 
 
 def _resident(process):

@@ -18,6 +18,7 @@ from foolmeter.defences.catalogue import KINDS, defence_named
 from foolmeter.defences.lessons import Course
 from foolmeter.jobs.defence_training import design
 from foolmeter.targets.model import Networked
+from timing.clocks import training_the_model
 from timing.workloads import MANY, WIDE, Images, Signals
 
 LOADS = {"epochs": (MANY, WIDE), "images": (Images(32, 2000, 0), Images(512, 16, 0))}
@@ -52,6 +53,7 @@ def _trades():
         data, Constraint(data.domain, "linf", load.eps), Effort(STEPS), torch.device("cpu")
     )
 
+    @training_the_model()
     def ours():
         network = Networked(copy.deepcopy(load.module).requires_grad_())
         train_adversarially(

@@ -17,7 +17,7 @@ HEADINGS = {
         "Its flips",
         "Ours is",
     ),
-    "defence": ("Defences", "Seconds", "MB", "Peer", "Its seconds", "Ours is"),
+    "defence": ("Defences", "Seconds", "In the model", "MB", "Peer", "Its seconds", "Ours is"),
     "reader": ("Readers", "Seconds", "MB", "Bare call", "Its seconds", "Ours is"),
     "command": (
         "Commands",
@@ -85,7 +85,8 @@ def _cells(row):
         ]
     own, (seconds, share), (name, peer) = row["times"]["foolmeter"], _ours(row), _peer(row)
     attack = row["kind"] == "attack"
-    cells = [f"{own['seconds']:.3g}", *[f"{seconds:.3g}", _percent(share)] * attack]
+    cells = [f"{own['seconds']:.3g}", *[f"{seconds:.3g}"] * attack]
+    cells += [_percent(share)] * (row["kind"] != "reader")
     cells += [f"{own['peak_mb']:,.0f}", *[_percent(own.get("flip_rate"))] * attack]
     if peer is not None:
         cells += [name, f"{peer['seconds']:.3g}", *[_percent(peer.get("flip_rate"))] * attack]

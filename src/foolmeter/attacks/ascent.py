@@ -95,10 +95,11 @@ class Ascent:
         change, velocity = torch.zeros_like(x), torch.zeros_like(x)
         for number in range(self.steps):
             gradient, margin = self._gradient(goals, x, change, constraint, rng)
-            if self.enough is not None and not constraint.jitter:
+            if self.enough is not None and not constraint.jitter and (margin > self.enough).any():
                 going = ~(margin > self.enough)
                 if not going.any():
                     break
+                result[rows[~going]] = change[~going]
                 rows, x, change, velocity = rows[going], x[going], change[going], velocity[going]
                 gradient, goals = gradient[going], [goal.take(going) for goal in goals]
             if self.momentum:
@@ -106,8 +107,7 @@ class Ascent:
                 gradient = velocity.mul_(self.momentum).addcdiv_(gradient, typical)
             share = (1 + math.cos(math.pi * number / self.steps)) / 2 if self.anneal else 1
             change = advance(x, change, gradient, self.step * share, constraint)
-            result[rows] = change
-        return result
+        return change if len(rows) == len(result) else result.index_copy_(0, rows, change)
 
     @torch.enable_grad()
     def _gradient(
@@ -143,7 +143,9 @@ def advance(
 ) -> Tensor:
     """One projected step of steepest ascent, by that share of the radius."""
     radius = constraint.radius(x) if radius is None else radius
-    return constraint.project(x, change + step * radius * constraint.steepest(gradient), radius)
+    return constraint.project(
+        x, change.addcmul(step * radius, constraint.steepest(gradient)), radius
+    )
 
 
 def _passes(goals: Sequence[Goal], x: Tensor) -> Iterator[tuple[Tensor, list[Goal]]]:

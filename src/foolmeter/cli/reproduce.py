@@ -30,7 +30,7 @@ def reproduce(
         Option(
             metavar="smoke|small|full",
             help=(
-                "A minute, an hour of two cores, or the paper's.  [default: small, or smoke "
+                "A minute, up to an hour of two cores, or the paper's.  [default: small, or smoke "
                 "without --data]"
             ),
         ),

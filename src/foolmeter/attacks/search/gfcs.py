@@ -11,6 +11,7 @@ from foolmeter.attacks.ascent import FGSM, Goal, advance
 from foolmeter.attacks.base import Needs, Surrogate
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
 from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.core.domain import GREY_LEVELS
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class GFCS(BallSearch):
 
     def climb(self, hunt: Hunt, change: Tensor) -> None:
         surrogates, step = hunt.kit.surrogates, published_step(hunt)
+        if hunt.constraint.domain.is_image and hunt.constraint.norm == "linf":
+            # A step under one grey level would be rounded away, and so never be kept.
+            step = max(step, 1 / (GREY_LEVELS * float(hunt.goal[hunt.active()].median())))
         margins, scores = standing(hunt, change)
         fresh = change.new_ones(len(change), len(surrogates), dtype=torch.bool)
         while len(rows := hunt.active()):
