@@ -128,7 +128,19 @@ def _checked(data: Samples, study: Study) -> Samples:
     if len(data) < FEWEST_EPOCHS:
         raise InputError(f"{data.name} has {len(data)} epochs, and {FEWEST_EPOCHS} are the fewest.")
     if (most := SIZES[study.size].most_epochs) is not None and len(data) > most:
-        return data.take(spread_over_classes(data.y, len(data), most, stream(study.seed, "some")))
+        # Alike from each subject, or a group B of a brief recording would be left with nothing.
+        people, rng = data.subjects, stream(study.seed, "some")
+        groups = (
+            [np.arange(len(data))]
+            if people is None
+            else [np.flatnonzero(people == one) for one in np.unique(people)]
+        )
+        each = max(1, most // len(groups))
+        chosen = [
+            own[spread_over_classes(data.y[own], len(own), min(each, len(own)), rng)]
+            for own in groups
+        ]
+        return data.take(np.sort(np.concatenate(chosen)))
     return data
 
 

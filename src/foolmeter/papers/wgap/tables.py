@@ -32,7 +32,7 @@ def _sizes(*outcomes: Outcome | None) -> list[Record]:
 
 
 def _label(grid: ImageGrid, name: str) -> str:
-    return name + " †" * (not grid.levelled(name))
+    return name + "\N{NO-BREAK SPACE}†" * (not grid.levelled(name))
 
 
 def _is_ours(name: str) -> bool:
