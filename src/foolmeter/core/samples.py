@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -75,7 +76,10 @@ def to_stored(x: Tensor) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Some rows of a source. ``y`` indexes ``classes``; it and ``subjects`` follow ``rows``."""
+    """Some rows of a source. ``y`` indexes ``classes``; it and ``subjects`` follow ``rows``.
+
+    ``files`` are those that the data was read from, which no command may replace.
+    """
 
     name: str
     domain: Domain
@@ -85,6 +89,7 @@ class Samples:
     classes: Classes | None = None
     subjects: np.ndarray | None = None
     simulated: bool = False
+    files: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -7,6 +7,7 @@ import numpy as np
 from foolmeter.core import progress
 from foolmeter.core.domain import Domain
 from foolmeter.core.errors import InputError, listed
+from foolmeter.core.ownership import is_audit_output
 from foolmeter.core.samples import Samples
 from foolmeter.data.arrays import index_labels
 from foolmeter.data.label_table import read_label_table
@@ -37,7 +38,7 @@ def files_under(folder: Path) -> list[Path]:
     """In sorted order, without hidden ones."""
     found: list[Path] = []
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
+        if path.name.startswith((".", "__MACOSX")) or is_audit_output(path):
             continue
         found += files_under(path) if path.is_dir() else [path]
     return found
