@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ import foolmeter
 from foolmeter import InputError
 from foolmeter.attacks.generative import fast
 from foolmeter.attacks.generative.paper import PaperLoss, penalty_weight
+from foolmeter.core import devices
 from foolmeter.core.distortion import ssim
 from foolmeter.core.domain import Domain
 from foolmeter.core.features import features, find_blocks
@@ -16,6 +19,26 @@ from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, ResNetGenerat
 from tests.toys import Linear, audit, problem, shards
 
 SCALING = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@pytest.fixture(params=[False, True], ids=["float32 hardware", "bfloat16 hardware"])
+def native_bfloat16(request, monkeypatch):
+    """Run a test as on hardware without bfloat16 and as on hardware with it, on any machine."""
+    monkeypatch.setattr(devices, "has_native_bfloat16", lambda device: request.param)
+    return request.param
+
+
+@contextmanager
+def output_dtypes():
+    """Collect the dtypes that all convolutions and linear layers return."""
+    dtypes = set()
+
+    def record(layer, given, output):
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            dtypes.add(output.dtype)
+
+    with nn.modules.module.register_module_forward_hook(record):
+        yield dtypes
 
 
 def trained(data, surrogate, out=None, **options):
@@ -46,6 +69,7 @@ def test_gap_is_rescaled_to_its_magnitude_and_universal_mode_ignores_the_image(u
     assert torch.equal(change[0], change[1]) == universal
 
 
+@pytest.mark.usefixtures("native_bfloat16")
 def test_the_papers_loss_aims_at_the_least_likely_class_and_is_penalised_only_over_budget():
     model, x, _ = problem((3, 16, 16), count=4, classes=5)
     x, network = torch.from_numpy(x), PaperWGAP(*SCALING, 2, 1, "db2").requires_grad_(False)
@@ -93,6 +117,7 @@ def test_fast_beats_noise_on_images_with_no_queries(shapes_file, shapes_model):
     assert not any(wgap.queries.values())
 
 
+@pytest.mark.usefixtures("native_bfloat16")
 def test_fast_reaches_a_target(shapes_file, shapes_model):
     options = {"target": "ring", "eps": "16/255"}
     generator = trained(shapes_file, shapes_model, steps=60, **options)
@@ -131,6 +156,7 @@ def test_the_papers_recipe_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
     assert resumed.key == trained(x, model, recipe="paper", steps=3).key
 
 
+@pytest.mark.usefixtures("native_bfloat16")
 def test_training_resumes_to_the_weights_of_an_unbroken_run_and_spares_the_surrogate(tmp_path):
     model, x, _ = problem((3, 24, 24), count=8)
     path = tmp_path / "g.safetensors"
@@ -200,15 +226,35 @@ def test_any_torch_surrogate_trains_without_a_layer_being_named(model):
 
 
 @pytest.mark.parametrize("side", [24, 136])
-def test_training_works_in_bfloat16(monkeypatch, side):
+def test_the_fast_recipe_trains_in_bfloat16_only_where_that_is_native(native_bfloat16, side):
     x, model = problem((3, side, side), count=2)[1], convnet(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    dtypes = set()
-    model[0].register_forward_hook(lambda layer, given, output: dtypes.add(output.dtype))
-    assert np.abs(trained(x, model)(x) - x).max() == pytest.approx(8 / 255, rel=1e-4)
-    assert torch.bfloat16 in dtypes
+    with output_dtypes() as dtypes:
+        generator = trained(x, model)
+    assert np.abs(generator(x) - x).max() == pytest.approx(8 / 255, rel=1e-4)
+    assert (torch.bfloat16 in dtypes) == native_bfloat16
 
 
+@pytest.mark.usefixtures("native_bfloat16")
+def test_the_published_recipe_trains_in_float32_on_any_hardware():
+    x, model = problem((3, 16, 16), count=2)[1], convnet(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    with output_dtypes() as dtypes:
+        trained(x, model, recipe="paper", steps=1)
+    assert dtypes == {torch.float32}
+
+
+@pytest.mark.usefixtures("native_bfloat16")
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_generator_is_applied_in_float32_even_under_the_callers_autocast(recipe):
+    model, x, _ = problem((3, 16, 16), count=2)
+    generator = trained(x, model, recipe=recipe, level=1, steps=1)
+    with output_dtypes() as dtypes, torch.autocast("cpu", torch.bfloat16):
+        adversarial = generator(x)
+        generator.perturbation(torch.from_numpy(x), generator.blueprint.constraint())
+    assert dtypes == {torch.float32}
+    np.testing.assert_array_equal(adversarial, generator(x))
+
+
+@pytest.mark.usefixtures("native_bfloat16")
 def test_the_later_steps_on_whole_images_fool_a_surrogate_with_one_sigmoid_column(monkeypatch):
     monkeypatch.setattr(fast, "CROP_STEPS", 0)
     monkeypatch.setattr(fast, "OUTPUT_WEIGHT", 1e4)

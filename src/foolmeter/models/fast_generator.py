@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.core import spatial, wavelets
+from foolmeter.core.devices import full_precision
 from foolmeter.models.paper_generators import Standardised
 
 WIDTH = 64
@@ -75,7 +76,7 @@ class FastGenerator(Standardised):
         }
         if self.wavelet is None:
             return bands[0]
-        with torch.autocast(x.device.type, enabled=False):
+        with full_precision():
             return wavelets.from_details(bands, x.shape, self.wavelet)
 
     def _on_grid(self, x: Tensor, cells: Sequence[int]) -> Tensor:

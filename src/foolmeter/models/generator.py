@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from foolmeter.core import spatial, wavelets
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.devices import full_precision
 from foolmeter.core.domain import GREY_LEVELS, Domain, unit_factor
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.keys import key_of, module_key
@@ -75,6 +76,7 @@ class Generator:
     def key(self) -> str:
         return key_of(self.blueprint, module_key(self.network))
 
+    @full_precision()
     def __call__(self, x: Batch) -> Batch:
         """Perturb one input or a batch, channels first: floats, or uint8 for images."""
         given = x.detach() if isinstance(x, Tensor) else torch.from_numpy(np.array(x))
@@ -93,6 +95,7 @@ class Generator:
         return result if isinstance(x, Tensor) else result.numpy()
 
     @torch.no_grad()
+    @full_precision()
     def perturbation(self, x: Tensor, constraint: Constraint) -> Tensor:
         """One forward pass. Only the fast recipe is stretched to the bound."""
         plan = self.blueprint

@@ -4,13 +4,11 @@ Each maps a batch in the data's units to a perturbation in the same units.
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from foolmeter.core import spatial, wavelets
-from foolmeter.core.devices import mixed_precision
 from foolmeter.core.distortion import TINY
 
 
@@ -48,10 +46,8 @@ class ResNetGenerator(nn.Sequential):
                 nn.init.normal_(weight, mean=1.0 if weight.ndim == 1 else 0.0, std=0.02)
 
     def forward(self, input: Tensor) -> Tensor:
-        with mixed_precision(input) if self.training else nullcontext():
-            output = super().forward(input)
         # The output is rounded up to a multiple of 4. Cutting the far end keeps it aligned.
-        return spatial.fit_to(output.to(input.dtype), input.shape[2:])
+        return spatial.fit_to(super().forward(input), input.shape[2:])
 
 
 class Standardised(nn.Module):

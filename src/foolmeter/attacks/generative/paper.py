@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.attacks.base import Scorer
-from foolmeter.core.devices import mixed_precision
 from foolmeter.core.distortion import TINY, ssim
 from foolmeter.core.domain import Domain
 from foolmeter.models.paper_generators import Standardised
@@ -41,8 +40,7 @@ class PaperLoss:
 
     def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
         adversarial = self.domain.clip(x + self.network(x))
-        with mixed_precision(x):
-            loss = torch.stack([self._fooling(m, x, adversarial) for m in self.surrogates]).mean()
+        loss = torch.stack([self._fooling(m, x, adversarial) for m in self.surrogates]).mean()
         if self.budget is None:
             return loss
         before, after = self.network.standardise(x), self.network.standardise(adversarial)
