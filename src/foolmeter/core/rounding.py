@@ -49,7 +49,8 @@ def _round_within_length(levels: Tensor, bound: Tensor) -> None:
     rank = torch.add(breaks, remainder, alpha=TIE_BUCKETS + 2 - BUCKETS)
     rank = rank.clamp_(min=0).masked_fill_(remainder < 1e-3, BUCKETS - 1).long()
     costs = size.new_zeros(len(size), BUCKETS).scatter_add_(1, rank, whole.mul(2).add_(1))
-    affordable = (costs[:, :-1].double().cumsum(1) <= spare).sum(1, keepdim=True)
+    # The costs are whole numbers, so int64 sums them exactly on a device that has no float64.
+    affordable = (costs[:, :-1].long().cumsum(1) <= spare.floor().long()).sum(1, keepdim=True)
     torch.copysign(whole.add_(rank < affordable), levels, out=levels)
 
 

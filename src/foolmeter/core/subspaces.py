@@ -1,6 +1,7 @@
 """Linear limits on a perturbation. Each is an orthogonal projection of a batch."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import torch
@@ -38,10 +39,7 @@ class Band:
     sfreq: float
 
     def mask(self, length: int, device: torch.device | None = None) -> Tensor:
-        hertz = (
-            torch.arange(length // 2 + 1, dtype=torch.float64, device=device) * self.sfreq / length
-        )
-        return (hertz >= self.low) & (hertz <= self.high)
+        return _band_mask(self, length, device)
 
     def __call__(self, change: Tensor) -> Tensor:
         length = change.shape[-1]
@@ -49,6 +47,13 @@ class Band:
 
     def __str__(self) -> str:
         return f"{self.low:g}–{self.high:g} Hz"
+
+
+@lru_cache(maxsize=32)
+def _band_mask(band: Band, length: int, device: torch.device | None) -> Tensor:
+    """Compare the frequencies in float64 on the CPU, and keep the result on ``device``."""
+    hertz = torch.arange(length // 2 + 1, dtype=torch.float64) * band.sfreq / length
+    return ((hertz >= band.low) & (hertz <= band.high)).to(device)
 
 
 @dataclass(frozen=True)

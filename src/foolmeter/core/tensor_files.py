@@ -42,7 +42,8 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             if (found := details.pop("kind")) != kind:
                 raise InputError(f"{path} holds a {found}, but a {kind} is needed here.")
             names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, details
+            # Without the copies the file would stay mapped, and Windows could not replace it.
+            return {name: file.get_tensor(name).clone() for name in names}, details
     except SafetensorError as error:
         raise InputError(f"{path} is not a readable safetensors file: {error}") from error
 

@@ -50,7 +50,7 @@ def _filter_bank(
     """Every channel's filters, low-pass first, then in PyWavelets' order of details."""
     pair = _filter_pair(name)
     bank = pair if axes == 1 else torch.einsum("ay,bx->bayx", pair, pair).flatten(0, 1)
-    return bank.to(device, dtype)[:, None].repeat(channels, *[1] * (axes + 1))
+    return bank.to(dtype).to(device)[:, None].repeat(channels, *[1] * (axes + 1))
 
 
 def max_level(sides: Sequence[int], wavelet: str = DEFAULT_WAVELET) -> int:

@@ -6,23 +6,31 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from foolmeter.core.devices import float64_device, from_float64, to_float64
+
 RIDGE = 1e-2
 NULL_SHARE = 1e-6
 
 
 def matrix_power(matrices: Tensor, power: float) -> Tensor:
     """The power of symmetric matrices. Directions without variance stay at zero."""
-    values, vectors = torch.linalg.eigh(matrices.double())
+    values, vectors = torch.linalg.eigh(to_float64(matrices))
     alive = values > NULL_SHARE * values[..., -1:]
     scaled = torch.where(alive, values.clamp_min(1e-300) ** power, 0)
-    return ((vectors * scaled[..., None, :]) @ vectors.mT).to(matrices.dtype)
+    return from_float64((vectors * scaled[..., None, :]) @ vectors.mT, matrices)
 
 
 def mean_covariance(rows: Tensor) -> Tensor:
     """Over ``(n, ..., channels, samples)``. Each input counts alike, so no artefact dominates."""
-    covariances = rows.double() @ rows.double().mT
+    covariances = to_float64(rows) @ to_float64(rows).mT
     power = covariances.diagonal(0, -2, -1).mean(-1)[..., None, None].clamp_min(1e-300)
-    return ((covariances / power).mean(0) * power.median(0).values).to(rows.dtype)
+    return from_float64((covariances / power).mean(0) * power.median(0).values, rows)
+
+
+def _eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Return eigenvalues and eigenvectors, by way of the CPU on MPS, where older torch has none."""
+    values, vectors = torch.linalg.eigh(matrices.to(float64_device(matrices.device)))
+    return values.to(matrices.device), vectors.to(matrices.device)
 
 
 class _MatrixLog(torch.autograd.Function):
@@ -30,7 +38,7 @@ class _MatrixLog(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, matrices: Tensor) -> Tensor:
-        values, vectors = torch.linalg.eigh(matrices)
+        values, vectors = _eigh(matrices)
         values = values.clamp_min(RIDGE)
         context.save_for_backward(values, vectors)
         return (vectors * values.log()[..., None, :]) @ vectors.mT
@@ -62,7 +70,7 @@ class TangentFeatures(nn.Module):
     def settle(self, x: Tensor) -> None:
         for whitener, rows in zip(self.whiteners, self._band_rows(x), strict=True):
             covariance = mean_covariance(rows)
-            axes = torch.linalg.eigh(covariance).eigenvectors[:, -self.rank :]
+            axes = _eigh(covariance)[1][:, -self.rank :]
             whitener.copy_(axes.T @ matrix_power(covariance, -0.5))
         self.centre += self(x).mean(0)
 

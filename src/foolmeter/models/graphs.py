@@ -1,7 +1,8 @@
 """On a GPU, a small network's step is mostly launches of kernels, which a CUDA graph removes."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ class Graphed(nn.Module):
     def _record(self, x: Tensor) -> Callable[[Tensor], Tensor]:
         """Warming up moves the batch norms' statistics, so they are put back."""
         step, kept = self.body, [buffer.clone() for buffer in self.body.buffers()]
-        with torch.cuda.device(x.device), suppress(RuntimeError):  # it then trains as usual
+        with torch.cuda.device(x.device), _no_garbage_collection(), suppress(RuntimeError):
             graphed = torch.cuda.make_graphed_callables(
                 nn.Sequential(self.body), (x.clone(),), allow_unused_input=True
             )
@@ -37,3 +38,20 @@ class Graphed(nn.Module):
         for buffer, value in zip(self.body.buffers(), kept, strict=True):
             buffer.copy_(value)
         return step
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Collect garbage now, and then pause the collector until the block ends.
+
+    Torch leaves discarded graphs in reference cycles. If the collector destroyed one while another
+    graph was being captured, CUDA would invalidate the capture.
+    """
+    was_enabled = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -3,24 +3,28 @@
 import torch
 from torch import Tensor
 
+from foolmeter.core.devices import from_float64, to_float64
+
 
 def full_space_weight(cosine: Tensor, size: int, probes: int) -> Tensor:
     """λ*, for a prior at that cosine to the gradient, and probes uniform in ``size`` dimensions."""
-    share, spread = cosine.double().square(), size + 2 * probes - 2
+    share, spread = to_float64(cosine).square(), size + 2 * probes - 2
     between = (1 - share) * (share * spread - 1)
     between /= 2 * share * size * probes - share.square() * size * spread - 1
-    return _piecewise(share, 1 / spread, (2 * probes - 1) / spread, between)
+    weight = _piecewise(share, 1 / spread, (2 * probes - 1) / spread, between)
+    return from_float64(weight, cosine)
 
 
 def subspace_weight(cosine: Tensor, size: int, probes: int, energy: float) -> Tensor:
     """λ*, for probes in ``size`` dimensions that hold the share ``energy`` of the gradient."""
-    share, spread = cosine.double().square(), size + 2 * probes - 2
+    share, spread = to_float64(cosine).square(), size + 2 * probes - 2
     between = energy * (energy - share * spread)
     between /= (
         energy**2 + (share * size).square() - 2 * energy * share * (probes + size * probes - 1)
     )
-    return _piecewise(share, energy / spread, energy * (2 * probes - 1) / size, between)
+    weight = _piecewise(share, energy / spread, energy * (2 * probes - 1) / size, between)
+    return from_float64(weight, cosine)
 
 
 def _piecewise(share: Tensor, low: float, high: float, between: Tensor) -> Tensor:
-    return torch.where(share <= low, 0, torch.where(share >= high, 1, between)).clamp(0, 1).float()
+    return torch.where(share <= low, 0, torch.where(share >= high, 1, between)).clamp(0, 1)
