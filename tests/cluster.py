@@ -1,4 +1,4 @@
-"""A real Dask scheduler with two workers, on loopback."""
+"""A real Dask scheduler and its workers, on loopback."""
 
 import json
 import subprocess
@@ -21,6 +21,13 @@ def wait_for(condition, seconds=120):
 @contextmanager
 def cluster(folder):
     """Yield the scheduler's address and the workers' processes. They start in another folder."""
+    with scheduler_and_workers(folder, 2) as (address, processes):
+        yield address, processes[1:]
+
+
+@contextmanager
+def scheduler_and_workers(folder, workers):
+    """Yield the scheduler's address and all the processes, the scheduler's being the first."""
     folder.mkdir()
     file, processes = folder / "scheduler.json", []
 
@@ -30,10 +37,10 @@ def cluster(folder):
 
     try:
         start("scheduler", "--port", "0")
-        for _ in range(2):
+        for _ in range(workers):
             start("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
-        yield json.loads(file.read_text())["address"], processes[1:]
+        yield json.loads(file.read_text())["address"], processes
     finally:
         for process in processes:
             process.kill()

@@ -1,1 +1,4 @@
-"""Carry out a graph of jobs in local processes or on Dask. It knows nothing of what they do."""
+"""Run a dependency graph of jobs in local processes or on a Dask cluster.
+
+This package only schedules jobs. It does not know what they compute.
+"""

@@ -1,4 +1,4 @@
-"""Who does the work: ``--workers``, ``--threads`` and ``--scheduler``."""
+"""Hold the options that say where jobs run: ``--workers``, ``--threads`` and ``--scheduler``."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,11 @@ from foolmeter.core.errors import InputError
 
 @dataclass(frozen=True)
 class Crew:
-    """Every job has ``threads``, wherever it runs: their number decides the order of sums."""
+    """The number of local worker processes, or the address of a Dask scheduler.
+
+    Every job runs with ``threads`` threads on either kind of worker. The number of threads decides
+    the order of floating-point sums, and so the last bits of the results.
+    """
 
     workers: int | None = None
     threads: int = 1
@@ -17,10 +21,13 @@ class Crew:
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.scheduler is not None:
-            raise InputError("Give --workers or --scheduler, not both: a cluster has its own.")
+            raise InputError(
+                f"Give --workers ({self.workers}) or --scheduler ({self.scheduler}), not both. A "
+                "Dask cluster has its own workers."
+            )
 
     def processes(self, device: torch.device) -> int:
-        """By default one for each GPU, or as many as fill the cores."""
+        """Return ``workers``, or by default one for each GPU or as many as fill the CPU cores."""
         from loky import cpu_count
 
         if self.workers is not None:

@@ -1,4 +1,4 @@
-"""Jobs, and the order in which they are handed out."""
+"""Describe jobs and their dependencies, and submit them to a pool in a valid order."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -9,16 +9,21 @@ from typing import Any, Protocol
 
 from foolmeter.core.errors import FoolmeterError
 
+SECONDS_BETWEEN_CHECKS = 5
 Work = Callable[[Any], Any]
 
 
 class WorkerError(FoolmeterError):
-    """The workers cannot do any job, which ends the run. The same command resumes it."""
+    """The workers cannot run any job. This ends the run, and the same command resumes it."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """``work`` is given the worker's context. It may be run twice, so it must store its result."""
+    """A named piece of work, which starts once the jobs named in ``after`` have succeeded.
+
+    ``work`` is called with the worker's context. It is run again if its worker dies, so it must
+    store its own result and be safe to repeat.
+    """
 
     name: str
     work: Work
@@ -27,7 +32,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Ending:
-    """What a job returned, or else its error. That of a job which never ran is its forerunner's."""
+    """The outcome of a job: the value that it returned, or the error that it raised.
+
+    A job that never ran because one of its dependencies failed carries that dependency's error.
+    """
 
     name: str
     value: Any = None
@@ -35,18 +43,23 @@ class Ending:
 
 
 class Pool(Protocol):
-    """``capacity`` is the most jobs that it may hold at a time."""
+    """A set of workers. ``capacity`` is the largest number of jobs that it holds at a time."""
 
     capacity: float
 
-    def submit(self, work: Work) -> Future[Any]: ...
+    def submit(self, work: Work) -> Future[Any]:
+        """Start ``work`` on a worker, and return the future of its result."""
 
-    def idle(self) -> None:
-        """Called while nothing ends, to say why if need be."""
+    def check(self) -> None:
+        """Called every few seconds while no job ends. It raises `WorkerError` if none can."""
 
 
 def carry_out(jobs: Sequence[Job], pool: Pool) -> Iterator[Ending]:
-    """Yield each job as it ends. Of those that are ready, the first in ``jobs`` goes first."""
+    """Run ``jobs`` on ``pool``, and yield the outcome of each one as it ends.
+
+    Among the jobs that are ready, the earliest in ``jobs`` is submitted first. A job's error is
+    yielded, except for a `WorkerError`, which is raised.
+    """
     numbers = {job.name: number for number, job in enumerate(jobs)}
     graph = TopologicalSorter({n: [numbers[a] for a in job.after] for n, job in enumerate(jobs)})
     graph.prepare()
@@ -64,8 +77,9 @@ def carry_out(jobs: Sequence[Job], pool: Pool) -> Iterator[Ending]:
             else:
                 future = pool.submit(job.work)
             running[future] = number
-        if not (ended := wait(running, timeout=5, return_when=FIRST_COMPLETED).done):
-            pool.idle()
+        ended = wait(running, SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED).done
+        if not ended:
+            pool.check()
         for future in ended:
             name, error = jobs[number := running.pop(future)].name, future.exception()
             if isinstance(error, WorkerError):

@@ -1,4 +1,4 @@
-"""Hand a run's jobs to its crew, and show how far they are."""
+"""Choose a pool of workers, run the jobs on it, and show their progress."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -12,7 +12,7 @@ from foolmeter.workers.cluster import DaskPool
 from foolmeter.workers.crew import Crew
 from foolmeter.workers.graph import Ending, Job, carry_out
 from foolmeter.workers.local import LocalPool
-from foolmeter.workers.worker import Parcel
+from foolmeter.workers.worker import RunSpec
 
 
 def run_jobs(
@@ -25,13 +25,18 @@ def run_jobs(
     go_on: bool,
     singly: bool = False,
 ) -> dict[str, Ending]:
-    """``opener`` makes each worker's context. Unless ``go_on``, the first error is raised."""
-    parcel, endings = Parcel.of(opener, crew.threads, store), {}
+    """Run ``jobs`` on the workers that ``crew`` describes, and return their outcomes by name.
+
+    Each worker calls ``opener`` once to build the context that its jobs are given. ``store`` is the
+    output folder, which every worker must be able to see. The first error of a job is raised,
+    unless ``go_on`` is set. With ``singly``, only one job runs at a time.
+    """
+    spec, endings = RunSpec.of(opener, crew.threads, store), {}
     pool: DaskPool | LocalPool
     if crew.scheduler is not None:
-        pool, where = DaskPool(parcel, crew.scheduler), crew.scheduler
+        pool, where = DaskPool(spec, crew.scheduler), crew.scheduler
     else:
-        pool = LocalPool(parcel, count := 1 if singly else crew.processes(device))
+        pool = LocalPool(spec, count := 1 if singly else crew.processes(device))
         where = f"{count} worker{'s' * (count > 1)}"
     if singly:
         pool.capacity = 1

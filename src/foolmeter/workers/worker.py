@@ -1,4 +1,4 @@
-"""The worker's side: open the run's context once, take a GPU, and do one job at a time."""
+"""Run one job inside a worker, after choosing a GPU and building the run's context once."""
 
 import os
 import pickle
@@ -23,27 +23,30 @@ from foolmeter.core import progress
 from foolmeter.core.errors import FoolmeterError, InputError
 from foolmeter.workers.graph import Work, WorkerError
 
-# Threads of one process share torch's random state, so its jobs take turns.
-_turn = threading.Lock()
+# Threads of one process share torch's random state, so a process runs one job at a time.
+_job_lock = threading.Lock()
 _contexts: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """What every job of one run is sent. ``opener`` is the pickled function that makes its context.
+class RunSpec:
+    """Everything that a worker needs to know about a run.
 
-    It travels only to the user's own workers, and is never read from a file.
+    ``opener`` is the pickled function that builds the worker's context. ``store`` is the output
+    folder and ``folder`` the current one, both as absolute paths. The pickle travels only to the
+    user's own workers, and is never read from a file.
     """
 
     opener: bytes
     threads: int
     store: str
     folder: str
-    token: str
+    run_id: str
     version: str
 
     @classmethod
-    def of(cls, opener: Callable[[], Any], threads: int, store: Path) -> "Parcel":
+    def of(cls, opener: Callable[[], Any], threads: int, store: Path) -> "RunSpec":
+        """Describe a new run, or raise `InputError` if ``opener`` cannot be pickled."""
         import cloudpickle
 
         try:
@@ -57,24 +60,28 @@ class Parcel:
         return cls(pickled, threads, *places, uuid.uuid4().hex, __version__)
 
 
-def perform(parcel: Parcel, work: Work) -> Any:
-    with _turn, progress.muted():
-        _check_reach(parcel)
-        torch.set_num_threads(parcel.threads)
+def run_job(spec: RunSpec, work: Work) -> Any:
+    """Call ``work`` with this worker's context for the run, building that on first use."""
+    with _job_lock, progress.muted():
+        _check_environment(spec)
+        torch.set_num_threads(spec.threads)
         if torch.cuda.device_count() > 1:
             torch.cuda.set_device(
                 gpu_slot(Path(tempfile.gettempdir()))[0] % torch.cuda.device_count()
             )
-        with chdir(parcel.folder):
-            if parcel.token not in _contexts:
+        with chdir(spec.folder):
+            if spec.run_id not in _contexts:
                 _contexts.clear()
-                _contexts[parcel.token] = _opened(parcel)
-            return work(_contexts[parcel.token])
+                _contexts[spec.run_id] = _open_context(spec)
+            return work(_contexts[spec.run_id])
 
 
 @cache
 def gpu_slot(folder: Path) -> tuple[int, BaseFileLock]:
-    """The least number that no other worker on this host holds. It is freed when this one ends."""
+    """Claim the lowest number that no other worker on this host holds, and return it with its lock.
+
+    The lock is a file in ``folder``, and the system releases it when this process ends.
+    """
     for slot in count():
         lock = FileLock(folder / f"foolmeter-{getuser()}-gpu-{slot}.lock", thread_local=False)
         with suppress(Timeout):
@@ -83,13 +90,15 @@ def gpu_slot(folder: Path) -> tuple[int, BaseFileLock]:
     return slot, lock
 
 
-def _check_reach(parcel: Parcel) -> None:
+def _check_environment(spec: RunSpec) -> None:
+    """Refuse a worker that has another version of foolmeter, or cannot see the run's folders."""
     host = socket.gethostname()
-    if parcel.version != __version__:
+    if spec.version != __version__:
         raise WorkerError(
-            f"The worker on {host} has foolmeter {__version__}, and this is {parcel.version}."
+            f"The worker on {host} has foolmeter {__version__}, but this run uses "
+            f"{spec.version}. Install the same version on every worker."
         )
-    for folder in (parcel.store, parcel.folder):
+    for folder in (spec.store, spec.folder):
         if not os.access(folder, os.R_OK):
             raise WorkerError(
                 f"The worker on {host} cannot see {folder}. Workers need the current folder, "
@@ -97,8 +106,8 @@ def _check_reach(parcel: Parcel) -> None:
             )
 
 
-def _opened(parcel: Parcel) -> Any:
+def _open_context(spec: RunSpec) -> Any:
     try:
-        return pickle.loads(parcel.opener)()
+        return pickle.loads(spec.opener)()
     except (FoolmeterError, OSError, ImportError) as error:
         raise WorkerError(f"The worker on {socket.gethostname()} cannot start: {error}") from error
