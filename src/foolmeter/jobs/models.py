@@ -27,8 +27,8 @@ def hardened_file(spec: Any) -> Path | None:
 
 def open_model(spec: Any, loading: Loading) -> Model:
     model = _unscaled(spec, loading)
-    if loading.output is not None and model.port is None:
-        raise InputError(f"--output is for ONNX files and servers, and {model.name} is neither.")
+    if loading.output is not None and model.key is not None:
+        raise InputError(f"{model.name} has one output. Leave out --output {loading.output}.")
     return model if loading.input_scale is None else scaled(model, loading.input_scale)
 
 

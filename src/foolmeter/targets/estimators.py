@@ -1,48 +1,208 @@
-"""Estimators in scikit-learn's style, such as pyriemann's, MNE's and skorch's."""
+"""Estimators in scikit-learn's style, such as pyriemann's, MNE's, skorch's and braindecode's."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import torch
+from scipy.special import logit
 
 from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Classes, label_text
 from foolmeter.targets.model import Model
+from foolmeter.targets.scores import multi_label_error, one_vs_rest
+
+LIBRARIES = ("sklearn", "pyriemann", "skorch", "braindecode", "imblearn")
+# The classes whose `predict` is the class with the largest score, so that one call gives both.
+LARGEST_SCORE_WINS = {
+    *("LinearClassifierMixin", "_RidgeClassifierMixin", "DiscriminantAnalysisPredictionMixin"),
+    *("QuadraticDiscriminantAnalysis", "_BaseNB", "MLPClassifier", "CalibratedClassifierCV"),
+    *("BaseDecisionTree", "ForestClassifier", "GradientBoostingClassifier", "AdaBoostClassifier"),
+    *("HistGradientBoostingClassifier", "KNeighborsClassifier", "MDM", "FgMDM"),
+    *("NeuralNetClassifier", "EEGClassifier"),
+}
+SKORCH_STEPS = ("predict_proba", "forward_iter", "evaluation_step", "infer", "get_dataset")
 
 
-def from_estimator(name: str, estimator: Any, scores: bool) -> Model:
-    """Labels come from ``predict``, and scores from ``decision_function`` or ``predict_proba``."""
-    if getattr(estimator, "initialized_", True) is False:
-        raise InputError(f"{name} has not been fitted or initialised.")
+def from_estimator(name: str, estimator: Any, scores: bool, output: str | None = None) -> Model:
+    """Wrap a fitted classifier. ``scores`` says whether its scores are wanted beside its labels.
+
+    The decision is always that of ``predict``. Scores come from ``decision_function`` or else
+    ``predict_proba``. ``output`` names the scores of a skorch module that has several outputs.
+    """
+    estimator = _refitted(estimator)
+    final = _final_step(estimator)
+    require_classifier(name, estimator)
     labels = tuple(label_text(label) for label in getattr(estimator, "classes_", ()))
     classes = Classes(labels, labels) if len(labels) > 1 else None
-    # skorch's own loop is slow on small batches, and hides the gradients.
-    if hasattr(estimator, "module_") and not getattr(estimator, "cropped", False):
-        return Model.of_module(name, estimator.module_, classes=classes)
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    dtype = (
-        np.float32
-        if hasattr(last, "module_") or not hasattr(estimator, "get_params")
-        else np.float64
+    predict = _on_batches(estimator.predict, estimator)
+    own_decision = None if _largest_score_wins(final) else predict
+    if _is_plain_skorch(estimator):
+        # skorch's own loop is slow on small batches, and hides the gradients.
+        model = Model.of_module(name, estimator.module_, output, classes=classes)
+        assert model.network is not None
+        model.network.first_output, model.predict = True, own_decision
+        return model
+    if output is not None:
+        raise InputError(f"--output {output} does not apply to the estimator {name}. Leave it out.")
+    key = _content_key(estimator)
+    if scores and (score := _scorer(estimator, final)):
+        return Model(name, _on_batches(score, estimator), own_decision, None, key, classes)
+    return Model(name, predict, source_key=key, classes=classes)
+
+
+def require_classifier(name: str, estimator: Any) -> None:
+    """Refuse an estimator that is unfitted, a regressor, or multi-label."""
+    final = _final_step(estimator)
+    if getattr(final, "initialized_", True) is False:
+        raise InputError(f"{name} has not been fitted or initialised. Call its fit method first.")
+    kind = getattr(final, "_estimator_type", None)
+    with suppress(AttributeError):
+        kind = final.__sklearn_tags__().estimator_type or kind
+    if kind == "regressor":
+        raise regressor_error(name, type(final).__name__)
+    binarizer = getattr(final, "label_binarizer_", getattr(final, "_label_binarizer", None))
+    if (
+        any(np.ndim(one) for one in getattr(final, "classes_", ()))
+        or getattr(binarizer, "y_type_", "") == "multilabel-indicator"
+    ):
+        raise multi_label_error(name, "it was fitted on several labels for each input")
+
+
+def regressor_error(name: str, evidence: str) -> InputError:
+    """Return the error that refuses a regressor. ``evidence`` says how it is known to be one."""
+    return InputError(
+        f"{name} is a regressor ({evidence}), and foolmeter audits classifiers. If you threshold "
+        "its prediction, give a function that returns the resulting class."
     )
-    offered = [
-        m for m in ("decision_function", "predict_proba") if scores and hasattr(estimator, m)
-    ]
-    method = getattr(estimator, [*offered, "predict"][0])
+
+
+def _owner(estimator: Any, method: str) -> str | None:
+    """Return the name of the library class that defines a method, or None if the user does."""
+    function = getattr(estimator, method, None)
+    if (getattr(function, "__module__", None) or "").partition(".")[0] not in LIBRARIES:
+        return None
+    return str(getattr(function, "__qualname__", "")).partition(".")[0]
+
+
+def _refitted(estimator: Any) -> Any:
+    """Remove the wrappers that only pass inputs on: searches, and pipelines of one step."""
+    owner = _owner(estimator, "predict")
+    if owner == "BaseSearchCV" and hasattr(estimator, "best_estimator_"):
+        return _refitted(estimator.best_estimator_)
+    if owner == "Pipeline" and len(estimator.steps) == 1:
+        return _refitted(estimator.steps[0][1])
+    return estimator
+
+
+def _final_step(estimator: Any) -> Any:
+    """Return the estimator that makes the decision, inside any searches and pipelines."""
+    estimator = _refitted(estimator)
+    is_pipeline = _owner(estimator, "predict") == "Pipeline"
+    return _final_step(estimator.steps[-1][1]) if is_pipeline else estimator
+
+
+def _is_plain_skorch(estimator: Any) -> bool:
+    """Say whether this is a skorch net that hands its inputs to its module unchanged."""
+    if not hasattr(estimator, "module_") or not all(_owner(estimator, m) for m in SKORCH_STEPS):
+        return False
+    return getattr(estimator.dataset, "__module__", "").startswith("skorch.")
+
+
+def _largest_score_wins(final: Any) -> bool:
+    owner = _owner(final, "predict")
+    methods = [m for m in ("decision_function", "predict_proba") if hasattr(final, m)]
+    if not all(_owner(final, method) for method in methods):
+        return False
+    if callable(getattr(final, "predict_nonlinearity", None)):
+        return False
+    if owner == "NeuralNetBinaryClassifier":
+        return bool(final.threshold == 0.5)
+    if owner == "BaseSVC":  # with more classes, a tied vote goes to the first of them
+        return len(final.classes_) == 2 or bool(final.break_ties)
+    # skorch's base class has no decision of its own: its `predict` returns the scores.
+    return owner in LARGEST_SCORE_WINS or owner == "NeuralNet"
+
+
+def _scorer(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Return a function that gives one score for each class, if the estimator has scores."""
+    offered = [m for m in ("decision_function", "predict_proba") if hasattr(estimator, m)]
+    if _owner(final, "predict") in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
+        return _thresholded(estimator, final)
+    if offered[:1] != ["decision_function"]:
+        return estimator.predict_proba if offered else None
+    pairwise = any(getattr(one, "decision_function_shape", "") == "ovo" for one in _deciders(final))
+
+    def decision_values(x: np.ndarray) -> np.ndarray:
+        values = np.asarray(estimator.decision_function(x))
+        if values.ndim == 1:
+            return np.stack([-values / 2, values / 2], 1)
+        return one_vs_rest(torch.from_numpy(values)).numpy() if pairwise else values
+
+    return decision_values
+
+
+def _deciders(final: Any) -> list[Any]:
+    """List an estimator and those whose decision values it passes on, as bagging does."""
+    for attribute in ("final_estimator_", "estimator_", "estimator"):
+        if (inner := getattr(final, attribute, None)) is not None:
+            return [final, *_deciders(_final_step(inner))]
+    return [final]
+
+
+def _thresholded(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Return scores that cross at a threshold classifier's threshold, so a search aims there."""
+    method = final.response_method
+    if method == "auto":
+        method = "predict_proba" if hasattr(final, "predict_proba") else "decision_function"
+    threshold = final.best_threshold_ if hasattr(final, "best_threshold_") else final.threshold
+    if isinstance(threshold, str):
+        threshold = 0.5 if method == "predict_proba" else 0.0
+    positive = getattr(final, "pos_label", None)
+    if hasattr(final, "_curve_scorer"):
+        positive = final._curve_scorer._get_pos_label()
+    sign = -1 if positive == final.classes_[0] else 1
+
+    def margins(x: np.ndarray) -> np.ndarray:
+        values = getattr(estimator, method)(x)
+        if method == "predict_proba":
+            odds = [np.clip(p, 1e-15, 1 - 1e-15) for p in (values[:, int(sign > 0)], threshold)]
+            margin = sign * (logit(odds[0]) - logit(odds[1]))
+        else:
+            margin = values - sign * threshold
+        return np.stack([-margin / 2, margin / 2], 1)
+
+    return margins
+
+
+def _on_batches(method: Callable[[np.ndarray], Any], estimator: Any) -> Callable[[np.ndarray], Any]:
+    """Give a method its batches in the estimator's dtype, and flattened if it was fitted so."""
+    dtype, features = _input_dtype(estimator), getattr(estimator, "n_features_in_", None)
 
     def function(x: np.ndarray) -> Any:
-        flat = getattr(estimator, "n_features_in_", None) == math.prod(x.shape[1:])
-        answer = method((x.reshape(len(x), -1) if flat else x).astype(dtype, copy=False))
-        if offered[:1] == ["decision_function"] and answer.ndim == 1:
-            return np.stack([-answer / 2, answer / 2], 1)
-        return answer
+        flat = features == math.prod(x.shape[1:])
+        return method((x.reshape(len(x), -1) if flat else x).astype(dtype, copy=False))
 
-    return Model(name, function, source_key=_content_key(estimator), classes=classes)
+    return function
+
+
+def _input_dtype(estimator: Any) -> type:
+    """scikit-learn computes in float64, but a skorch net anywhere inside needs its own dtype."""
+    if not hasattr(estimator, "get_params"):
+        return np.float32
+    parts = [_final_step(estimator), estimator]
+    with suppress(AttributeError):
+        parts += estimator.get_params().values()
+    for part in parts:
+        if hasattr(part, "initialized_"):
+            weights = part.module_.parameters() if hasattr(part, "module_") else ()
+            return np.float64 if any(w.dtype == torch.float64 for w in weights) else np.float32
+    return np.float64
 
 
 def _content_key(estimator: Any) -> str:
-    """One that cannot be hashed is told from others by its answers alone, as a function is."""
     with suppress(Exception):
         import joblib
 

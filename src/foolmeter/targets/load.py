@@ -20,6 +20,7 @@ from foolmeter.targets.hub import from_hugging_face, load_hugging_face, load_tim
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model, Networked
 from foolmeter.targets.onnx_file import load_onnx
+from foolmeter.targets.outputs import OutputChoice
 from foolmeter.targets.saved import PICKLED, read_saved
 
 
@@ -122,11 +123,11 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if getattr(model, "main_input_name", None) == "pixel_values":
         return from_hugging_face(name, model)
     if isinstance(model, nn.Module):
-        return Model.of_module(name, model)
+        return Model.of_module(name, model, loading.output)
     if hasattr(model, "predict"):
-        return from_estimator(name, model, loading.scores)
+        return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        return Model(name, model)
+        return Model(name, model, choice=OutputChoice(loading.output, loading.scores))
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "
         "estimator with predict(), or a function from a batch to labels or scores."

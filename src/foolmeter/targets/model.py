@@ -1,9 +1,7 @@
 """A user's model behind one calling convention, with what is known about it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,158 +9,202 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.core.domain import unit_factor
-from foolmeter.core.errors import InputError, shape_text
+from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.core.samples import Classes, Samples
-from foolmeter.targets.port import Port, declared_text, matches
+from foolmeter.targets.input_spec import InputSpec, declared_text, matches
+from foolmeter.targets.network import Fronted, Networked
+from foolmeter.targets.outputs import OutputChoice, named_outputs, read_outputs, with_labels
+from foolmeter.targets.pixels import with_channels
 
+__all__ = ["Model", "Networked"]
 
-class Networked(nn.Module):
-    """Calls a module in eval mode, in its own dtype and on its own device, and leaves it unchanged.
-
-    ``planar`` is for EEG networks that want ``(n, 1, channels, times)``.
-    """
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module, self.planar, self.scale = module, False, 1.0
-        self._learning = False
-
-    @contextmanager
-    def learning(self) -> Iterator[None]:
-        """For our own copy of a module: let it run in the mode that it is in."""
-        self._learning = True
-        try:
-            yield
-        finally:
-            self._learning = False
-
-    def forward(self, x: Tensor) -> Tensor:
-        weights = chain(self.module.parameters(), self.module.buffers())
-        like = next((weight for weight in weights if weight.is_floating_point()), x)
-        # The product is also a copy, so a module that works in place cannot alter the inputs.
-        given = x.to(like) * self.scale
-        with nullcontext() if self._learning else _evaluating(self.module):
-            output = self.module(given[:, None] if self.planar else given)
-        output = getattr(output, "logits", output)
-        output = output[0] if isinstance(output, tuple | list) else output
-        return torch.as_tensor(output).to(x.device)
-
-    def train(self, mode: bool = True) -> "Networked":
-        return self
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    training = [layer for layer in module.modules() if layer.training]
-    for layer in training:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer in training:
-            layer.training = True
+IMAGE_LAYOUTS = {None: "channels first", 1: "one grey channel", 3: "three equal channels"}
 
 
 @dataclass
 class Model:
-    """``key`` is set only where content alone decides the answers: our files, and hub models.
+    """A classifier of any kind, which is called on float32 batches in the data's units.
 
-    ``shape`` has None for a side that may vary. ``aliases`` are further names for the classes.
-    ``parts`` holds the digests of the inputs that ``foolmeter train`` used or set aside.
-    ``random`` marks a model that is known to answer at random. ``recipe`` is enough to build it
-    again, given its weights. ``port`` is the input that an exported or served model declares.
+    Attributes:
+        function: Gives labels, scores, or both, in one pass.
+        predict: Gives the model's own labels, where they take a call of their own and may differ
+            from the class with the largest score.
+        key: Identifies a model whose content alone decides its answers: our files and hub models.
+        source_key: A hash of what can be seen of any other model.
+        aliases: Further names for the classes, such as WordNet ids.
+        shape: The shape of one input, with None for a side that may vary.
+        resizes_to: The height and width in pixels that images have when they reach the network.
+        crops: Whether the model's preprocessing keeps only the centre of an image.
+        parts: Digests of the inputs that ``foolmeter train`` used or set aside.
+        random: Whether the model is known to answer at random.
+        recipe: Enough to build the model again, given its weights.
+        port: The input that an ONNX file or a server declares.
+        choice: Picks the answer if a plain function returns several outputs.
     """
 
     name: str
     function: Networked | Callable[[np.ndarray], Any]
+    predict: Callable[[np.ndarray], Any] | None = None
     key: str | None = None
     source_key: str = ""
     classes: Classes | None = None
     aliases: tuple[str, ...] = ()
     shape: tuple[int | None, ...] | None = None
     resizes_to: tuple[int, ...] | None = None
+    crops: bool = False
     unit: str | None = None
     sfreq: float | None = None
     ch_names: tuple[str, ...] = ()
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     random: bool = False
     recipe: dict[str, Any] = field(default_factory=dict)
-    port: Port | None = None
+    port: InputSpec | None = None
+    choice: OutputChoice = field(default_factory=OutputChoice)
     served: bool = False
     input_scale: str | None = None
     _factor: float = 1.0
+    _channels: int | None = None
 
     @classmethod
-    def of_module(cls, name: str, module: nn.Module, **known: Any) -> "Model":
-        return cls(name, Networked(module), source_key=module_key(module), **known)
+    def of_module(
+        cls, name: str, module: nn.Module, output: str | None = None, **known: Any
+    ) -> "Model":
+        """Wrap a torch module. ``output`` names its scores, if it returns several outputs."""
+        network = Networked(module, OutputChoice(output))
+        return cls(name, network, source_key=key_of(module_key(module), output), **known)
+
+    @property
+    def network(self) -> Networked | None:
+        """The model as a torch module from a batch to scores, if it is one."""
+        return self.function if isinstance(self.function, Networked) else None
+
+    def __call__(self, x: Tensor) -> Any:
+        """Return labels, scores, or both as `with_labels` joins them, from one pass."""
+        if isinstance(self.function, Networked):
+            scores, labels = self.function.answer(x)
+            return scores if labels is None else with_labels(scores, labels)
+        raw = self.function(self._as_array(x))
+        if outputs := named_outputs(raw, len(x)):
+            return read_outputs(outputs, self.choice)
+        if self.choice.named is not None:
+            return read_outputs({"0": with_labels(raw)}, self.choice)
+        return raw
+
+    def decide(self, x: Tensor) -> Any:
+        """Return the labels that ``predict`` gives."""
+        assert self.predict is not None
+        return self.predict(self._as_array(x[:, None] if self._planar else x))
+
+    def _as_array(self, x: Tensor) -> np.ndarray:
+        # The product is also a copy, so a function that works in place cannot alter the inputs.
+        return (with_channels(x.detach(), self._channels) * self._factor).cpu().numpy()
+
+    @property
+    def _planar(self) -> bool:
+        return self.network is not None and self.network.planar
 
     def behind(self, front: nn.Module, key: str) -> "Model":
-        """This model, with its inputs passed through ``front``, which ``key`` stands for."""
+        """Return this model with its inputs passed through ``front``, which ``key`` identifies."""
 
         def function(x: np.ndarray) -> Any:
             return self(front(torch.from_numpy(x)))
 
-        network = self.network and Networked(nn.Sequential(front, self.network))
-        keys = self.key and key_of(self.key, key), key_of(self.source_key, key)
+        def predict(x: np.ndarray) -> Any:
+            return self.decide(front(torch.from_numpy(x)))
+
         return replace(
             self,
-            function=network or function,
-            key=keys[0],
-            source_key=keys[1],
+            function=function if self.network is None else Fronted(front, self.network),
+            predict=self.predict and predict,
+            key=self.key and key_of(self.key, key),
+            source_key=key_of(self.source_key, key),
             recipe={},
+            choice=OutputChoice(),
             _factor=1.0,
+            _channels=None,
         )
 
     def layouts(self, x: Tensor) -> Iterator[str]:
-        """Take each way of laying out a batch in turn. The one last yielded stays."""
+        """Switch to each way of laying out a batch in turn. The one last yielded stays in use."""
         if self.port is not None:
             yield from self.port.layouts()
         elif self.network is not None and x.ndim == 3:
             for self.network.planar in (False, True):
                 yield self.layout(x)
+        elif x.ndim == 4 and x.shape[1] in (1, 3) and self.shape is None:
+            for channels in (None, 1 if x.shape[1] == 3 else 3):
+                self.convert_images(channels)
+                yield self.layout(x)
         else:
             yield self.layout(x)
 
     def layout(self, x: Tensor) -> str:
+        """Describe the layout in which the model now gets a batch like ``x``."""
         if self.port is not None:
             return self.port.layout
-        planar = self.network is not None and self.network.planar
-        return "channels first" if x.ndim == 4 else "1 × " * planar + "channels × times"
+        if x.ndim == 4:
+            return IMAGE_LAYOUTS[self._channels]
+        return "1 × " * self._planar + "channels × times"
 
-    @property
-    def network(self) -> Networked | None:
-        return self.function if isinstance(self.function, Networked) else None
-
-    def __call__(self, x: Tensor) -> Any:
-        """The raw answer to a float32 batch in the data's units."""
-        if isinstance(self.function, Networked):
-            return self.function(x)
-        # The product is also a copy, so a function that works in place cannot alter the inputs.
-        return self.function((x.detach() * self._factor).cpu().numpy())
+    def convert_images(self, channels: int | None) -> None:
+        """Give the model grey images (1), RGB images (3), or images as they come (None)."""
+        self._channels = channels
+        if self.network is not None:
+            self.network.channels = channels
 
     def adapt_to(self, data: Samples) -> None:
-        """Refuse data that this model is known not to fit, and convert its voltage unit."""
+        """Refuse data that the model is known not to fit, and convert its unit and colours."""
+        domain = data.domain
         if self.port is not None:
             self.port.adapt_to(data, self.name)
             self.resizes_to = self.port.sides
-        if self.shape is not None and not matches(self.shape, data.shape):
-            raise InputError(
-                f"{self.name} takes inputs of shape {declared_text(self.shape)}, but "
-                f"{data.name} holds {shape_text(data.shape)}."
-            )
-        domain = data.domain
+        if self.shape is not None:
+            self._fit_shape(self.shape, data)
         if self.sfreq and domain.sfreq and abs(self.sfreq / domain.sfreq - 1) > 1e-3:
             raise InputError(
                 f"{self.name} was trained at {self.sfreq:g} Hz, but {data.name} is sampled at "
                 f"{domain.sfreq:g} Hz. Resample the data."
             )
-        own, given = ([n.casefold() for n in names] for names in (self.ch_names, domain.ch_names))
-        if own != given and sorted(own) == sorted(given):
+        self._check_channel_names(data)
+        self._factor = unit_factor(domain.unit, self.unit)
+        n_classes = data.classes and len(data.classes)
+        self.choice = replace(self.choice, n_classes=n_classes or None)
+        if self.network is not None:
+            self.network.scale = self._factor
+            for layer in self.network.modules():
+                if isinstance(layer, Networked):
+                    layer.choice = replace(layer.choice, n_classes=self.choice.n_classes)
+
+    def _fit_shape(self, wanted: tuple[int | None, ...], data: Samples) -> None:
+        shape = data.shape
+        if data.domain.is_image and len(wanted) == 3 and {wanted[0], shape[0]} == {1, 3}:
+            self.convert_images(wanted[0])
+            shape = (wanted[0] or 0, *shape[1:])
+        if not matches(wanted, shape):
+            raise InputError(
+                f"{self.name} takes inputs of shape {declared_text(wanted)}, but "
+                f"{data.name} holds {shape_text(data.shape)}."
+            )
+
+    def _check_channel_names(self, data: Samples) -> None:
+        own, given = (
+            [_electrode(name) for name in names] for names in (self.ch_names, data.domain.ch_names)
+        )
+        if not own or not given or own == given:
+            return
+        if sorted(own) == sorted(given):
             raise InputError(
                 f"{data.name} has the channels of {self.name} in another order. "
                 f"Reorder them to: {', '.join(self.ch_names)}."
             )
-        self._factor = unit_factor(domain.unit, self.unit)
-        if self.network is not None:
-            self.network.scale = self._factor
+        raise InputError(
+            f"{self.name} was trained on the channels {listed(self.ch_names, 64)}, but {data.name} "
+            f"has {listed(data.domain.ch_names, 64)}. Choose the model's channels with --pick, or "
+            "rename them in the data if they are the same electrodes."
+        )
+
+
+def _electrode(name: str) -> str:
+    """Reduce a channel's name to what identifies it. EDF files write C3 as ``EEG C3..``."""
+    return name.casefold().strip(". ").removeprefix("eeg ").removesuffix("-ref")

@@ -12,9 +12,10 @@ from foolmeter.core.errors import InputError, listed
 from foolmeter.core.files import FORMAT, check_format, file_key
 from foolmeter.core.samples import Classes, Samples, label_text
 from foolmeter.core.tensor_files import tupled
+from foolmeter.targets.input_spec import InputSpec
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
-from foolmeter.targets.port import Port, choose_output
+from foolmeter.targets.outputs import OutputChoice, with_labels
 
 METADATA_KEY = "foolmeter"
 DTYPES = {"float": "float32", "double": "float64"}
@@ -55,7 +56,7 @@ def load_onnx(path: Path, loading: Loading) -> Model:
     declared = tuple(
         side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape
     )
-    port = Port(declared or None, np.dtype(DTYPES.get(kind, kind)))
+    port = InputSpec(declared or None, np.dtype(DTYPES.get(kind, kind)))
     names = [output.name for output in session.get_outputs()]
 
     def function(x: np.ndarray) -> np.ndarray:
@@ -63,11 +64,14 @@ def load_onnx(path: Path, loading: Loading) -> Model:
         for batch, real in port.batches(x):
             raw = dict(zip(names, session.run(names, {inputs[0].name: batch}), strict=True))
             outputs = {name: _array(values) for name, values in raw.items()}
-            names[:] = [choose_output(outputs, loading.output, loading.scores)]
+            names[:] = OutputChoice(loading.output, loading.scores, model.choice.n_classes).names(
+                outputs
+            )
             if isinstance(rows := raw[names[0]], list):  # scikit-learn's exports name each score
                 labels = tuple(map(label_text, rows[0]))
                 model.classes = Classes(labels, labels)
-            parts.append(np.atleast_1d(outputs[names[0]]).reshape(len(batch), -1)[:real])
+            chosen = (np.atleast_1d(outputs[name]).reshape(len(batch), -1) for name in names)
+            parts.append(with_labels(*chosen)[:real])
         return np.concatenate(parts)
 
     model = Model(

@@ -10,9 +10,10 @@ from foolmeter.core.errors import InputError, ModelError, UnreachableError, list
 from foolmeter.core.journal import note_retry
 from foolmeter.core.keys import key_of
 from foolmeter.targets.connection import TOKEN_VARIABLE, Connection
+from foolmeter.targets.input_spec import InputSpec
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
-from foolmeter.targets.port import Port, choose_output
+from foolmeter.targets.outputs import OutputChoice, read_outputs
 
 UNDECLARED = {"name": "input-0", "datatype": "FP32", "shape": []}
 
@@ -38,7 +39,7 @@ def load_server(url: str, loading: Loading) -> Model:
     declared = tuple(side if side > 0 else None for side in inputs[0]["shape"])
     if (dtype := _dtype(inputs[0]["datatype"])) is None:
         raise InputError(f"{url} takes {inputs[0]['datatype']}, and foolmeter sends only numbers.")
-    port = Port(declared or None, dtype)
+    port, choice = InputSpec(declared or None, dtype), OutputChoice(loading.output, loading.scores)
     asked = {} if loading.output is None else {"outputs": [{"name": loading.output}]}
     header = {"name": inputs[0]["name"], "datatype": inputs[0]["datatype"]}
 
@@ -48,7 +49,7 @@ def load_server(url: str, loading: Loading) -> Model:
             note_retry(len(batch) - real)
             tensor = header | {"shape": batch.shape, "data": batch.ravel()}
             outputs = _outputs(connection.ask("/infer", {"inputs": [tensor], **asked}, len(batch)))
-            answers.append(outputs[choose_output(outputs, loading.output, loading.scores)][:real])
+            answers.append(read_outputs(outputs, choice)[:real])
         return np.concatenate(answers)
 
     key = key_of(connection.url, about.get("versions"))
