@@ -142,7 +142,7 @@ def test_the_cluster_examples_run(eeg_model, eeg_file, cli, tmp_path, monkeypatc
     with dask.config.set(loopback):
         exec(examples("docs/workers.md")[-1][1], {})
     assert (
-        list(tmp_path.glob("audit/journal/runs/*/*.jsonl")) and Path("audit/report.html").exists()
+        list(tmp_path.glob("audit/journal/*/runs/*/*.jsonl")) and Path("audit/report.html").exists()
     )
 
 

@@ -8,7 +8,7 @@ from foolmeter import ModelError
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import Answers, Meter
+from foolmeter.core.meter import Answers, Meter
 from foolmeter.core.streams import stream
 from foolmeter.evaluation.judge import Judge
 from tests.toys import audit, problem, shards
@@ -94,4 +94,4 @@ def test_inputs_that_were_wrong_already_are_attacked_and_never_robust():
     found, run = shards(report), report.runs[0]
     assert np.isfinite(found["X"]).all() and found["wrong_already"].sum() == 30
     assert (run.flip_rate, run.accuracy, run.robust_accuracy) == (1, 0.25, 0)
-    assert report.results["worst_case"] == []
+    assert report.results["worst_case"][0]["robust_accuracy"] == 0

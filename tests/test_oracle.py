@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from foolmeter import ModelError
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import Answers, Meter, Oracle, OverBudgetError
+from foolmeter.core.meter import Answers, Meter
+from foolmeter.core.oracle import Oracle, OverBudgetError
 from foolmeter.core.records import FAILED
 
 
@@ -46,7 +47,7 @@ def test_100_probes_take_2_calls():
 
 
 def test_each_input_has_its_own_cap_which_is_checked_before_sending():
-    model, _, oracle = metered(per_input=2, n_inputs=3)
+    model, _, oracle = metered(per_input=2, clean=torch.zeros(3).long())
     oracle.labels(torch.ones(3, 1, 4), torch.tensor([0, 0, 2]))
     with pytest.raises(OverBudgetError):
         oracle.labels(torch.ones(2, 1, 4), torch.tensor([1, 0]))
@@ -82,8 +83,8 @@ def test_the_best_scores_and_the_one_in_focus_are_told_and_replayed(tmp_path):
 def test_one_bad_row_spoils_no_other_for_the_judge_and_retries_are_counted():
     model, meter, _ = metered()
     x = torch.tensor([1.0, 999, -1])[:, None, None]
-    assert meter.ask(x, "judging", retry=True).labels.tolist() == [0, FAILED, 1]
-    assert meter.journal.rows["judging"] == sum(model.calls) == 6
+    assert meter.decisions(x, "judging").labels.tolist() == [0, FAILED, 1]
+    assert meter.journal.rows == {"judging": 3, "retries": 3} and sum(model.calls) == 6
 
 
 def test_answers_in_the_journal_are_not_paid_for_again_even_after_a_torn_line(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from filelock import FileLock
 
 from foolmeter import InputError, load_report
+from foolmeter.jobs.identity import SAMPLES_PER_RUN
 from tests.toys import Linear, audit, problem
 
 OPTIONS = {"attack": ["jacobian", "noise"], "queries": 120}
@@ -66,7 +67,8 @@ def test_finished_work_is_not_queried_again(tmp_path):
     first = audit(model.labels, (x, y), out=tmp_path, **OPTIONS)
     model.rows = 0
     again = audit(model.labels, (x, y), out=tmp_path, **OPTIONS)
-    assert model.rows == first.results["ledger"]["checks"]
+    assert model.rows == first.results["ledger"]["checks"] + SAMPLES_PER_RUN * len(first.runs)
+    assert again.queries_sent == first.queries_sent + model.rows
     assert again.runs == first.runs
     assert not list(tmp_path.glob("results-*"))
 

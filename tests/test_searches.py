@@ -264,9 +264,11 @@ def test_later_inputs_cost_less_and_a_resumed_run_learns_the_same(tmp_path, monk
     last = tmp_path / report.runs[0].adversarial[1]
     written, model.rows = last.read_bytes(), 0
     last.unlink()
-    audit(model.labels, (x, y), **options)
+    audit_again = audit(model.labels, (x, y), **options)
     assert last.read_bytes() == written
-    assert model.rows == report.results["ledger"]["checks"] + 80  # the judge alone asks again
+    ledger, before = audit_again.results["ledger"], report.results["ledger"]
+    assert ledger["per_input"] == before["per_input"] and ledger["judging"] > before["judging"]
+    assert model.rows == audit_again.queries_sent - report.queries_sent
 
 
 def test_gfcs_moves_an_image_when_a_tenth_of_eps_is_under_one_grey_level():

@@ -17,8 +17,8 @@ def test_the_file_carries_scaling_class_names_and_disjoint_parts(eeg_model, eeg_
     model, data = foolmeter.load_classifier(eeg_model), load_data(eeg_file)
     assert model.card.classes.names == ("correct", "error")
     assert float(model.std) == pytest.approx(data.std, rel=0.2)
-    assert sorted(np.concatenate(list(model.parts.values()))) == sorted(data.digests)
-    assert len(set(data.subjects[np.isin(data.digests, model.parts["pool"])])) == 1
+    assert sorted(np.concatenate(list(model.parts.values()))) == sorted(data.marks)
+    assert len(set(data.subjects[data.among(model.parts["pool"])])) == 1
     assert model.history["test"]["balanced_accuracy"] > 0.65
 
 
@@ -27,7 +27,7 @@ def test_an_audit_uses_the_test_share_even_if_the_file_is_reordered(eeg_model, e
     reordered = arrays | {name: arrays[name][::-1] for name in ("X", "y", "subject")}
     model = foolmeter.load_classifier(eeg_model)
     report = audit(eeg_model, reordered, attack="jacobian", queries=20)
-    audited = load_data(reordered).digests[shards(report)["index"]]
+    audited = load_data(reordered).marks[shards(report)["index"]]
     assert sorted(audited) == sorted(model.parts["test"])
     assert report.clean.balanced_accuracy == model.history["test"]["balanced_accuracy"]
     assert "480 training epochs are left out" in report.html()

@@ -1,7 +1,6 @@
 """`audit` and `reproduce`, as Python users and the command line call them."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -16,7 +15,7 @@ from foolmeter.jobs.options import read_options
 from foolmeter.jobs.store import Store, opened
 from foolmeter.report.folder import Report
 from foolmeter.report.reproduction import Reproduction
-from foolmeter.report.saved import Saved
+from foolmeter.report.saved import Saved, check_folder, superseding
 
 Kept = TypeVar("Kept", bound=Saved)
 
@@ -37,8 +36,8 @@ def audit(
     Raises `InputError` for unusable input, and `ModelError` if the model cannot answer at all.
     """
     with progress.muted(quiet):
-        brief = read_brief(model, data, read_options(options))
-        return _kept(Report, partial(run_audit, brief), out)
+        checked = read_options(options)
+        return _kept(Report, lambda store: run_audit(read_brief(model, data, checked), store), out)
 
 
 def reproduce(
@@ -87,7 +86,8 @@ def _kept(kind: type[Kept], work: Callable[[Store], Record], out: str | Path | N
     """Work in ``out``, or else in a folder that lasts as long as the result."""
     scratch = TemporaryDirectory(prefix="foolmeter-") if out is None else None
     folder = Path(scratch.name if scratch else str(out)).expanduser()
-    with opened(folder) as store:
+    check_folder(folder)
+    with opened(folder) as store, superseding(folder):
         result = kind(work(store), folder, scratch)
         if out is not None:
             result.save(folder)

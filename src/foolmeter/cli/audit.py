@@ -117,20 +117,16 @@ def audit(
 
 def finish(report: "Report") -> None:
     """Print the summary, and exit as ``--fail-under`` demands."""
+    from foolmeter.evaluation.gate import model_errors
     from foolmeter.report import terminal, verdict
     from foolmeter.report.saved import PAGE
-    from foolmeter.report.wording import percent
 
     terminal.print_summary(report.results)
     typer.echo(f"\nReport: {(report.folder / PAGE).resolve()}")
-    if report.passed is False:
-        if errors := verdict.model_errors(report.results):
-            raise ModelError(
-                f"The model failed on {errors} inputs, so it cannot pass --fail-under."
-            )
-        robust, least = report.robust_balanced_accuracy, report.results["fail_under"]
-        found = "unknown" if robust is None else percent(robust)
-        typer.echo(
-            f"Robust balanced accuracy is {found}, and {percent(least)} is required.", err=True
-        )
+    if report.passed is None:
+        return
+    if model_errors(report.results):
+        raise ModelError(verdict.gate_message(report.results))
+    typer.echo(verdict.gate_message(report.results), err=True)
+    if not report.passed:
         raise typer.Exit(1)

@@ -52,7 +52,7 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="foolmeter")
-    except (FoolmeterError, OSError) as error:
+    except (FoolmeterError, OSError, MemoryError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(getattr(error, "exit_status", InputError.exit_status))
     except Exception:

@@ -25,7 +25,10 @@ def report(
             f"{out} holds an audit, whose report this would replace. Use another --out."
         )
     else:
-        write_text(
-            out / PAGE, comparison_page({str(path): load_report(path).results for path in audits})
-        )
+        reports = [load_report(path) for path in dict.fromkeys(audits)]
+        names = [path.resolve().name for path in dict.fromkeys(audits)]
+        if len(set(names)) < len(names):
+            names = [f"{number}. {name}" for number, name in enumerate(names, start=1)]
+        results = {name: one.results for name, one in zip(names, reports, strict=True)}
+        write_text(out / PAGE, comparison_page(results))
     typer.echo(f"Report: {(out / PAGE).resolve()}")

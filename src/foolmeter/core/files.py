@@ -1,9 +1,11 @@
-"""Files that appear whole or not at all, and the version of their formats."""
+"""Write files whole or not at all, and never over the user's own."""
 
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -11,17 +13,29 @@ from typing import IO, Any
 import numpy as np
 
 from foolmeter.core.errors import InputError
+from foolmeter.core.ownership import ARCHIVE_COMMENT, check_replaceable
+from foolmeter.core.records import Arrays
 
 FORMAT = 1
+DRAFT_ENDING = ".foolmeter-draft"
+DAMAGE = (OSError, EOFError, ValueError, KeyError, NotImplementedError, RuntimeError)
+ARCHIVE_DAMAGE = (*DAMAGE, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[IO[bytes]]:
-    """Write beside ``path``, and take its name only once every byte is on disk."""
+def atomic(path: Path, *, named_by_key: bool = False) -> Iterator[IO[bytes]]:
+    """Write beside ``path``, and take its name only once every byte is on disk.
+
+    Every file that foolmeter writes goes through here, and one that it did not write is never
+    replaced. A file that is ``named_by_key`` has a content key in its path. That name can only be
+    ours, so the file is replaced even if it is too damaged to be recognised.
+    """
+    if not named_by_key:
+        check_replaceable(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    draft = path.with_name(f".{uuid.uuid4().hex[:12]}{DRAFT_ENDING}")
     try:
-        with draft.open("wb") as file:
+        with draft.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -31,19 +45,34 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
 
 
 def file_key(path: Path) -> str:
+    """Sixteen hex digits that follow from a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
-    with atomic(path) as file:
+def write_npz(path: Path, arrays: Mapping[str, Any], *, named_by_key: bool = False) -> None:
+    """Save arrays as NumPy does, in an archive whose comment marks it as foolmeter's."""
+    with atomic(path, named_by_key=named_by_key) as file:
         np.savez(file, allow_pickle=False, **arrays)
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.comment = ARCHIVE_COMMENT
 
 
-def read_outcomes(path: Path) -> dict[str, np.ndarray]:
-    """All of a shard but its inputs, which are nearly all of its size."""
-    with np.load(path) as file:
-        return {name: file[name] for name in file.files if name != "X"}
+def read_arrays(path: Path, *, without: str = "") -> Arrays:
+    """Read one of an audit's own ``.npz`` files, leaving out the array named in ``without``."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return {name: arrays[name] for name in arrays.files if name != without}
+    except ARCHIVE_DAMAGE as error:
+        raise InputError(
+            f"{path} is missing or damaged ({error}). Run the command that made it again, with "
+            "the same --out, and it will be made anew."
+        ) from error
+
+
+def read_outcomes(path: Path) -> Arrays:
+    """Read all of a shard but its inputs, which make up nearly all of its size."""
+    return read_arrays(path, without="X")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -51,11 +80,19 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-def check_destination(path: Path, endings: tuple[str, ...] = (".safetensors",)) -> None:
-    """Refuse, before any training, a name that the result could not be saved or loaded under."""
+def check_destination(
+    path: Path, endings: tuple[str, ...] = (".safetensors",), inputs: Iterable[Path] = ()
+) -> None:
+    """Refuse, before any work, a path that the result could not or must not be saved under."""
     if path.suffix.lower() not in endings or path.is_dir():
         raise InputError(f"--out must name a file that ends in {' or '.join(endings)}, not {path}.")
+    check_replaceable(path, inputs)
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def named_files(*specs: Any) -> list[Path]:
+    """The paths among a command's arguments, which may also be live objects."""
+    return [Path(spec).expanduser() for spec in specs if isinstance(spec, str | os.PathLike)]
 
 
 def check_format(version: int, path: Path) -> None:

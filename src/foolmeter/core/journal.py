@@ -1,43 +1,63 @@
 """An append-only record of one task's queries, so that a crash neither hides nor loses them."""
 
-import json
 import math
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+import orjson
+
+CHECKSUM_LENGTH = 8
+
 
 class Journal:
-    """Rows are entered before they are sent, and an attacker's answers once they are back.
+    """Records rows before they are sent, and an attacker's answers once they are back.
 
-    ``answers`` holds those that an earlier, interrupted attempt paid for. ``pace`` is the seconds
-    per row of the fastest call: a model's first and smallest calls are far slower than its use.
+    Each line begins with a checksum, so one that was torn or damaged is passed over.
+
+    Attributes:
+        rows: The rows sent so far, by phase.
+        answers: The answers that an earlier attempt at the task paid for, by question.
+        seconds: The time that the task took.
+        pace: The seconds per row of the model's fastest call. Its first and smallest calls are
+            far slower than its ordinary use.
+        seal: What the store noted about the task's file when the task last finished.
+        saw_failure: Whether the model has failed on a row since this journal was opened.
     """
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+        self.path = path
         self.rows: Counter[str] = Counter()
-        self.seconds, self.pace = 0.0, math.inf
         self.answers: dict[str, str] = {}
+        self.seconds, self.pace = 0.0, math.inf
+        self.seal: dict[str, Any] = {}
+        self.saw_failure = False
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
-            for line in path.read_text().splitlines() if path.exists() else ():
-                with suppress(json.JSONDecodeError):  # a blank line, or one that a crash cut short
-                    self._count(entry := json.loads(line))
+            for line in path.read_bytes().splitlines() if path.exists() else ():
+                if line[:CHECKSUM_LENGTH] == _checksum(text := line[CHECKSUM_LENGTH:]) and text:
+                    self._count(entry := orjson.loads(text))
                     if "answer" in entry:
                         self.answers[entry["question"]] = entry["answer"]
 
     def enter(self, **entry: Any) -> None:
-        """Record ``phase`` with ``rows``, ``question`` with ``answer``, or ``seconds``."""
-        if self._path is not None:
-            with self._path.open("ab") as file:
-                # The break comes first, so that an entry never joins a torn line.
-                file.write(b"\n" + json.dumps(entry).encode())
+        """Record a ``phase`` with its ``rows``, or a ``question`` with its ``answer``."""
+        if self.path is not None:
+            text = orjson.dumps(entry)
+            with self.path.open("ab") as file:
+                # A break on both sides keeps an entry apart from a torn line or a stray byte.
+                file.write(b"\n" + _checksum(text) + text + b"\n")
         self._count(entry)
+
+    def finish(self, seconds: float, seal: dict[str, Any]) -> None:
+        """Record the end of the task. Its totals make up for any line that is later damaged."""
+        pace = self.pace if math.isfinite(self.pace) else None
+        self.enter(seconds=seconds, pace=pace, seal=seal, totals=dict(self.rows))
 
     @contextmanager
     def sending(self, phase: str, rows: int) -> Iterator[None]:
@@ -53,14 +73,20 @@ class Journal:
     def _count(self, entry: dict[str, Any]) -> None:
         if "rows" in entry:
             self.rows[entry["phase"]] += entry["rows"]
-        self.seconds += entry.get("seconds", 0.0)
-        self.pace = min(self.pace, entry.get("pace", math.inf))
+        elif "seal" in entry:
+            self.rows |= Counter(entry["totals"])
+            self.seconds, self.seal = entry["seconds"], entry["seal"]
+            self.pace = min(self.pace, entry["pace"] or math.inf)
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)
 
 
 _sending: ContextVar[Journal | None] = ContextVar("sending", default=None)
 
 
 def note_retry(rows: int) -> None:
-    """Count rows that reach a server over and above those asked for."""
+    """Count rows that reach a server over and above those that were asked for."""
     if rows and (journal := _sending.get()) is not None:
         journal.enter(phase="retries", rows=rows)

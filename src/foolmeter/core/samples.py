@@ -1,5 +1,6 @@
 """A data set: inputs that are read on demand, with optional labels and subjects."""
 
+import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -16,11 +17,13 @@ from foolmeter.core.domain import GREY_LEVELS, Domain
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Rows, Shape
 from foolmeter.core.spatial import resize
+from foolmeter.core.spread import signal_spread
 from foolmeter.core.threads import each
 
 VALUES_PER_BATCH = 2**22
 # A search compares a batch's inputs with one another, which must not grow with the data.
 MOST_PER_BATCH = 2048
+MARK_PAIRS, FEWEST_VALUES_TO_MARK = 128, 32
 
 
 class Source(Protocol):
@@ -137,10 +140,12 @@ class Samples:
 
     @cached_property
     def std(self) -> float:
-        """One standard deviation over every value of every input.
+        """The standard deviation of a signal (see `signal_spread`), or of all of an image's values.
 
         It is rounded to float32, as its last bits depend on the threads, and eps follows from it.
         """
+        if not self.domain.is_image:
+            return float(np.float32(signal_spread(map(self.read, self.batches()))))
         count, total, squares = 0, 0.0, 0.0
         for positions in self.batches():
             values = self.read(positions).double().flatten()
@@ -155,6 +160,34 @@ class Samples:
         return np.array(
             self._each(lambda row: int(key_of(self.source.read(row)), 16) >> 1, self.rows)
         )
+
+    @cached_property
+    def marks(self) -> Rows:
+        """A number for each input, by which a model's file records the inputs that it has seen.
+
+        An epoch's mark says which value is the larger in each of `MARK_PAIRS` pairs within its
+        channels, so it survives a change of unit, offset or scale. Images, and epochs with too
+        few differing values to be told apart in that way, are marked by their digests.
+        """
+        if self.domain.is_image:
+            return self.digests
+        channels, times = self.shape
+        draws = np.frombuffer(hashlib.shake_128(b"marks").digest(12 * MARK_PAIRS), "<u4")
+        channel, first, second = draws.reshape(3, -1) % np.array([[channels], [times], [times]])
+        marks = self.digests.copy()
+        for positions in self.batches() if channels * times >= FEWEST_VALUES_TO_MARK else ():
+            x = self.stored(positions)
+            orders = np.sign(x[:, channel, first] - x[:, channel, second]).astype(np.int8)
+            for position, order in zip(positions, orders, strict=True):
+                if 2 * np.count_nonzero(order) > MARK_PAIRS:
+                    marks[position] = int(key_of(order), 16) >> 1
+        return marks
+
+    def among(self, recorded: Rows | Sequence[int]) -> np.ndarray:
+        """Whether each input is one of those that a file has ``recorded``, by mark or by digest."""
+        if not len(recorded):
+            return np.zeros(len(self), dtype=bool)
+        return np.isin(self.marks, recorded) | np.isin(self.digests, recorded)
 
     @cached_property
     def key(self) -> str:

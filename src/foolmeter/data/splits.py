@@ -16,17 +16,35 @@ def shuffled(count: int, rng: torch.Generator) -> Rows:
 
 
 def spread_over_classes(y: Rows | None, total: int, count: int, rng: torch.Generator) -> Rows:
-    """Choose ``count`` of ``total`` positions at random, keeping the classes in proportion."""
+    """Choose ``count`` of ``total`` positions at random, keeping the classes in proportion.
+
+    Every class gets at least one position, unless there are more classes than that.
+    """
     order = shuffled(total, rng)
     if y is not None:
         order = order[np.argsort(y[order], kind="stable")]
-    return np.sort(order[((np.arange(count) + 0.5) * total / max(count, 1)).astype(np.int64)])
+    chosen = order[((np.arange(count) + 0.5) * total / max(count, 1)).astype(np.int64)]
+    return np.sort(chosen if y is None else _with_every_class(chosen, order, y))
 
 
 def split_share(data: Samples, share: float, rng: torch.Generator) -> tuple[Samples, Samples]:
-    """Return the rest, and a share of every class."""
-    count = min(int(np.ceil(share * len(data))), len(data) - 1)
-    return _divide(data, spread_over_classes(data.y, len(data), count, rng))
+    """Return the rest, and a share of every class. A class of one input stays in the rest."""
+    count, everything = min(int(np.ceil(share * len(data))), len(data) - 1), np.arange(len(data))
+    rest = np.setdiff1d(everything, spread_over_classes(data.y, len(data), count, rng))
+    if data.y is not None:
+        rest = _with_every_class(rest, everything, data.y)
+    return _divide(data, np.setdiff1d(everything, rest))
+
+
+def _with_every_class(chosen: Rows, candidates: Rows, y: Rows) -> Rows:
+    """Give each class that ``chosen`` lacks a place of the commonest class, if all can have one."""
+    labels, firsts = np.unique(y[candidates], return_index=True)
+    if len(chosen) < len(labels):
+        return chosen
+    chosen = chosen.copy()
+    for position in candidates[firsts[~np.isin(labels, y[chosen])]]:
+        chosen[np.argmax(y[chosen] == np.bincount(y[chosen]).argmax())] = position
+    return chosen
 
 
 def split_pool(data: Samples, share: float, rng: torch.Generator) -> tuple[Samples, Samples]:

@@ -1,52 +1,75 @@
 """Learn how to read a model, and whether it can be audited, from a few clean inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from foolmeter.core.devices import full_precision
 from foolmeter.core.errors import InputError, ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.oracle import Meter, rows_per_call
-from foolmeter.core.records import FAILED, Rows
-from foolmeter.core.samples import Samples, to_stored, to_tensor
+from foolmeter.core.meter import Answers, Meter, rows_per_call
+from foolmeter.core.records import Rows
+from foolmeter.core.samples import Samples
+from foolmeter.core.streams import signs, stream
+from foolmeter.evaluation.steadiness import Steadiness, steadiness
 from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
 from foolmeter.targets.reading import Reading, call, infer_reading, known_reading
 
 PROBES = 64
 LARGEST_PROBE = 2**24
+IMAGE_NOISE, SIGNAL_NOISE = 4 / 255, 0.1
 SMALLER_BATCHES, TRIES = (8, 1), 8
 
 
 @dataclass(frozen=True)
 class Examined:
-    """``key`` changes with the model. ``unsteady`` is the share of answers that did not repeat.
+    """A model, with what the checks found out about it.
 
-    ``batch_size`` is the most rows that the model took in one call, if it refused more.
+    Attributes:
+        reading: The model, and the rule for reading its output.
+        key: A key that changes with the model.
+        steadiness: How its answers change when it is asked again.
+        batch_size: The most rows that it took in one call, if it refused more.
+        scores_agree: Whether its largest score was its decision on every probe.
+        fine_scores: Whether it gave scores that were not rounded.
+        answers: Its answers to the probes, if it was asked any.
     """
 
     reading: Reading
     key: str
-    unsteady: float = 0.0
+    steadiness: Steadiness = field(default_factory=Steadiness)
     batch_size: int | None = None
+    scores_agree: bool = True
+    fine_scores: bool = False
+    answers: Answers | None = None
 
     @property
     def random(self) -> bool:
-        return self.unsteady > 0 or self.reading.model.random
+        return self.steadiness.unsteady > 0 or self.reading.model.random
 
     def of(self, model: Model) -> "Examined":
         """The same findings, about another copy of the model."""
         return replace(self, reading=replace(self.reading, model=model))
 
+    def meter(self, journal: Journal, batch_size: int = 64) -> Meter:
+        """A way to the model that counts its rows in ``journal``."""
+        size = self.batch_size or batch_size
+        return Meter(self.reading, journal, size, self.random, self.scores_agree, self.fine_scores)
+
 
 def examine(
     model: Model, data: Samples, named: Sequence[str], journal: Journal, batch_size: int
 ) -> Examined:
-    """Our own files and timm's models cost no queries. Any other is asked `PROBES` inputs twice."""
+    """Find out how a model takes inputs and gives answers, and whether those are steady.
+
+    Our own files and hub models cost no queries. Any other is asked about `PROBES` clean inputs,
+    and then twice about as many probes.
+    """
     if model.key is not None:
         reading = known_reading(model, data, named)
         return Examined(reading, key_of(model.key, reading.classes))
@@ -54,16 +77,18 @@ def examine(
     output, most = _first_output(model, x, journal, batch_size)
     reading = infer_reading(model, output, data, named)
     align(data, reading.classes)  # refuses an unknown label before more is spent
-    # Blends lie nearer to the boundaries, where a changed model is likelier to answer otherwise.
-    x[1::2] = to_tensor(to_stored((x[::2] + x[1::2]) / 2))
-    meter = Meter(reading, journal, most or batch_size)
-    first, second = (meter.ask(x, "checks", retry=True) for _ in range(2))
-    answered = (first.labels != FAILED) & (second.labels != FAILED)
-    unsteady = float((first.labels != second.labels)[answered].sum() / answered.sum().clamp_min(1))
-    scores = None if first.scores is None else first.scores.round(decimals=3)
+    x, meter = _probes(x, data), Meter(reading, journal, most or batch_size, model.random)
+    first = meter.decisions(x, "checks")
+    steady, scored = steadiness(meter, x, first), first
+    if reading.decide is not None:
+        scored = meter.scores(x, "checks")
     reading.last_error = None
-    key = key_of(model.source_key, first.labels, scores, reading.classes)
-    return Examined(reading, key, unsteady, most)
+    rounded = None if scored.scores is None else scored.scores.round(decimals=3)
+    key = key_of(model.source_key, first.labels, rounded, reading.classes)
+    agree = torch.equal(scored.labels, first.labels)
+    return Examined(
+        reading, key, steady, most, agree, meter.fine_scores, Answers(first.labels, scored.scores)
+    )
 
 
 def probe_positions(data: Samples) -> Rows:
@@ -71,6 +96,17 @@ def probe_positions(data: Samples) -> Rows:
     alike = np.flatnonzero([shape == data.shape for shape in data.shapes])
     pairs = np.clip(LARGEST_PROBE // (2 * np.prod(data.shape)), 1, PROBES // 2)
     return alike[np.linspace(0, len(alike) - 1, 2 * pairs).astype(np.int64)]
+
+
+def _probes(x: Tensor, data: Samples) -> Tensor:
+    """Replace every other input by a noisy blend, on which two models are likelier to differ.
+
+    A blend lies nearer to the boundary, and noise reaches weights that clean data leaves idle.
+    """
+    size = IMAGE_NOISE if data.domain.is_image else SIGNAL_NOISE * data.std
+    blends = (x[::2] + x[1::2]) / 2
+    x[1::2] = data.domain.storable(blends + size * signs(blends.shape, stream("probes")))
+    return x
 
 
 def _first_output(
@@ -83,7 +119,7 @@ def _first_output(
         outputs = []
         for part in parts:
             try:
-                with journal.sending("checks", len(part)), torch.no_grad():
+                with journal.sending("checks", len(part)), torch.no_grad(), full_precision():
                     outputs.append(call(model, part))
             except UnreachableError:
                 raise

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import Meter
+from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Rows
 from foolmeter.core.samples import Samples
 from foolmeter.evaluation.metrics import Scorecard, at_chance
@@ -48,7 +48,7 @@ def better_scale(
         if scale != "imagenet" or data.domain.channels == 3:
             other = replace(reading, model=scaled(reading.model, scale))
             found[scale] = (
-                Meter(other, journal, batch_size).ask(sample.x, "checks").labels.cpu().numpy()
+                Meter(other, journal, batch_size).decisions(sample.x, "checks").labels.cpu().numpy()
             )
     scale = max(found, key=lambda one: (found[one] == sample.y).mean())
     if (doubt := _doubt(found[scale], sample.answers, sample.y)) >= SUSPECTED:
@@ -60,25 +60,33 @@ def better_scale(
     ), doubt < SURE
 
 
-def better_order(answers: Rows, data: Samples) -> str | None:
-    """Whether its answers would be far more often right if they stood for other labels."""
+def best_matching(answers: Rows, truth: Rows, count: int) -> Rows | None:
+    """For each of ``count`` classes, the true class that it stands for among ``answers``.
+
+    It is None unless reading the answers in that way is surely better than taking them as they are.
+    """
+    if count > MOST_CLASSES:
+        return None
+    answered = (answers != FAILED) & (truth != FAILED)
+    answers, truth = answers[answered], truth[answered]
+    table = np.zeros((count, count))
+    np.add.at(table, (answers, truth), 1 / np.bincount(truth)[truth])
+    if table.trace() >= table.max(1).sum():
+        return None
     from scipy.optimize import linear_sum_assignment
 
-    assert data.classes is not None and data.y is not None
-    if (count := len(data.classes)) > MOST_CLASSES:
-        return None
-    answered = answers != FAILED
-    answers, y = answers[answered], data.y[answered]
-    table = np.zeros((count, count))
-    np.add.at(table, (answers, y), 1 / np.bincount(y)[y])
     order = linear_sum_assignment(table, maximize=True)[1]
-    if (
-        at_chance(Scorecard(order[answers], y).clean())
-        or _doubt(order[answers], answers, y) >= SURE
-    ):
+    matched = order[answers]
+    if at_chance(Scorecard(matched, truth).clean()) or _doubt(matched, answers, truth) >= SURE:
         return None
+    return order
+
+
+def better_order(answers: Rows, data: Samples) -> str | None:
+    """A hint, if the model's answers would be far more often right if they meant other labels."""
+    assert data.classes is not None and data.y is not None
+    if (order := best_matching(answers, data.y, len(data.classes))) is None:
+        return None
+    right = (order[answers] == data.y)[answers != FAILED].mean()
     names = ",".join(data.classes.names[number] for number in order)
-    return (
-        f"Its answers would be right {(order[answers] == y).mean():.0%} of the time with "
-        f"--classes {names}."
-    )
+    return f"Its answers would be right {right:.0%} of the time with --classes {names}."

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.oracle import Meter
+from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Arrays
 from foolmeter.core.samples import to_stored
+from foolmeter.evaluation.untested import statuses
 
 VOTES_IF_RANDOM = 9
 
@@ -49,10 +49,10 @@ class Judge:
         if constraint.subspaces:
             columns["leak"] = constraint.leak(adversarial - x)
         rows = {name: values.cpu().numpy() for name, values in columns.items()}
-        return {"X": to_stored(adversarial), "status": status(rows["before"], rows["after"])} | rows
+        return {"X": to_stored(adversarial)} | statuses(rows["before"], rows["after"], {}) | rows
 
     def _ballots(self, x: Tensor, phase: str) -> Tensor:
-        asked = [self.meter.ask(x, phase, retry=True).labels for _ in range(self.votes)]
+        asked = [self.meter.decisions(x, phase).labels for _ in range(self.votes)]
         return torch.stack(asked, dim=1)
 
     def _beyond_chance(self, x: Tensor, before: Tensor, ballots: Tensor, after: Tensor) -> Tensor:
@@ -63,9 +63,3 @@ class Judge:
         lost = kept - (ballots[flipped] == label).sum(1)
         after[flipped] = torch.where(2 * lost > self.votes, after[flipped], before[flipped])
         return after
-
-
-def status(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """``fooled``, ``held`` or ``error`` for each input."""
-    answered = (before != FAILED) & (after != FAILED)
-    return np.where(answered, np.where(before == after, "held", "fooled"), "error")

@@ -65,28 +65,54 @@ class Scorecard:
         counts = {"n": len(answered), "errors": int((~answered).sum()), "chance": chance}
         return counts | self._accuracies(self.before == self.y, answered)
 
-    def run(self, after: Rows) -> Record:
-        """One attack's figures. Inputs on which the model failed are counted apart."""
+    def run(self, after: Rows, untested: np.ndarray | bool = False) -> Record:
+        """One attack's figures.
+
+        Inputs on which the model failed are left out of the flip rate. Neither those nor the
+        ``untested`` ones are robust.
+        """
         answered = (self.before != FAILED) & (after != FAILED)
         figures: Record = {"errors": int((~answered).sum())}
         figures |= self._rate("flip_rate", after != self.before, answered)
         figures |= self._accuracies(after == self.y, answered)
-        robust = (after == self.y) & (self.before == self.y)
+        robust = (after == self.y) & (self.before == self.y) & ~np.asarray(untested)
         figures |= self._accuracies(robust, np.ones_like(answered), "robust_")
         if self.target is not None:
             others = answered & (self.before != self.target)
             figures |= self._rate("target_rate", after == self.target, others)
         return figures
 
-    def worst_case(self, afters: Sequence[Rows]) -> Record:
-        """Each input's worst outcome. It is robust if right before and after every attack."""
+    def worst_case(
+        self,
+        afters: Sequence[Rows],
+        others: Sequence[Rows] = (),
+        untested: np.ndarray | bool = False,
+    ) -> Record:
+        """Each input's worst outcome. It is robust if it is right before and after every attack.
+
+        Args:
+            afters: Each attack's predictions, with `FAILED` where the model failed.
+            others: Further predictions, whose flips count but which need not cover every input.
+            untested: Whether some attack did not really run on each input.
+        """
+        flipped, everyone = self.flipped([*afters, *others]), np.ones(len(self.before), dtype=bool)
+        answered = (self.before != FAILED) & (np.stack(afters) != FAILED).all(0)
+        figures = self._rate("flip_rate", flipped, flipped | answered)
+        if self.target is not None:
+            reached = (np.stack([*afters, *others]) == self.target).any(0)
+            among = (reached | answered) & ~np.isin(self.before, [self.target, FAILED])
+            figures |= self._rate("target_rate", reached, among)
+        standing = ((self.before == self.y) | (self.before == FAILED)) & ~flipped
+        at_most = self._accuracies(standing, everyone)["balanced_accuracy"]
+        figures |= self._accuracies(
+            standing & answered & ~np.asarray(untested), everyone, "robust_"
+        )
+        return figures | {"robust_balanced_accuracy_at_most": at_most}
+
+    def flipped(self, afters: Sequence[Rows]) -> np.ndarray:
+        """Whether any of these predictions differs from each input's clean one."""
         stacked = np.stack(afters)
-        failed = (stacked == FAILED).any(0)
-        flipped = ((stacked != self.before) & (stacked != FAILED)).any(0)
-        figures: Record = {"errors": int((failed | (self.before == FAILED)).sum())}
-        figures |= self._rate("flip_rate", flipped, (self.before != FAILED) & (flipped | ~failed))
-        robust = (self.before == self.y) & ~flipped & ~failed
-        return figures | self._accuracies(robust, np.ones_like(failed), "robust_")
+        return ((stacked != self.before) & (stacked != FAILED)).any(0) & (self.before != FAILED)
 
     def _accuracies(self, right: np.ndarray, among: np.ndarray, prefix: str = "") -> Record:
         among = among & (self.y is not None)

@@ -9,10 +9,6 @@ from foolmeter.core.records import FAILED, Record, Rows
 
 Column = Callable[[str], np.ndarray]
 SMALLER_EPS = (0.125, 0.25, 0.5)
-DEAD_ENDS = {
-    "flat_scores": "the model's scores carried no signal, being constant or coarsely rounded",
-    "no_start": "no input of another class was found to start from",
-}
 
 
 def afters_by_budget(column: Column, budget: int) -> dict[int, Rows]:
@@ -33,18 +29,19 @@ def afters_by_eps(column: Column) -> dict[float, Rows]:
 
 
 def _undone(column: Column, mask: np.ndarray) -> Rows:
-    after = column("after")
-    return np.where(mask & (after != FAILED), column("before"), after)
+    after = np.where(mask, column("before"), column("after"))
+    return np.where(column("status") == "error", FAILED, after)
 
 
 def outcome(column: Column) -> Record:
     """Why the searches ended, and the least perturbations that fooled, within eps or not.
 
-    The median is over all inputs, and is None if half or more were never fooled.
+    The median is over all inputs but those that were on target from the start. It is None if half
+    or more were never fooled.
     """
-    sizes = column("smallest")
-    found = sizes[np.isfinite(sizes) & (sizes > 0)]
-    median = float(np.median(sizes))
+    sizes = column("smallest")[~np.isnan(column("smallest"))]
+    found = sizes[np.isfinite(sizes)]
+    median = float(np.median(sizes)) if len(sizes) else np.inf
     return {
         "stops": dict(Counter(column("stop").tolist())),
         "smallest": {

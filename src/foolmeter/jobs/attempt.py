@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.base import Proposer, Stage
+from foolmeter.attacks.references import WhiteBox
 from foolmeter.attacks.search.attack import Memory, Search
 from foolmeter.attacks.search.hunt import Hunt, Stop
 from foolmeter.core.journal import Journal
@@ -16,7 +17,8 @@ from foolmeter.core.keys import key_of
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED, Arrays
 from foolmeter.core.streams import stream
-from foolmeter.evaluation.judge import status
+from foolmeter.evaluation.judge import Judge
+from foolmeter.evaluation.untested import Doubts
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.plan import Run
 
@@ -29,6 +31,7 @@ class Attempt:
     run: Run
     learnt_key: str
     stage: Stage | None
+    learnt_with_errors: bool = False
 
     @property
     def asks_label(self) -> bool:
@@ -36,7 +39,7 @@ class Attempt:
 
     @cached_property
     def key(self) -> str:
-        run, kit, options = self.run, self.bench.case.kit, self.bench.options
+        run, kit, options = self.run, self.bench.kit, self.bench.options
         searches = run.searches
         means: list[object] = [self.learnt_key, self.stage and self.stage.queries]
         if searches or "surrogate" in run.attack.needs:
@@ -51,10 +54,11 @@ class Attempt:
     def shard(self, number: int, show: Callable[[float], None], journal: Journal) -> Arrays:
         """One batch's adversarial inputs and outcomes."""
         bench = self.bench
-        x, options = bench.read(number), bench.options
-        oracle = Oracle(bench.meter(journal), options.access, 0, options.queries_per_input, len(x))
+        x, options, clean = bench.read(number), bench.options, bench.clean_labels(number)
+        oracle = Oracle(bench.meter(journal), options.access, 0, options.queries_per_input, clean)
+        doubts: Doubts = {}
         if self.run.searches:
-            rows = self._search(
+            rows, doubts = self._search(
                 number, x, oracle, journal, lambda done: show((number + done) / len(bench.batches))
             )
         else:
@@ -62,7 +66,12 @@ class Attempt:
             if told is not None:
                 bench.confirm(number, told)
             rows = self._propose(number, x, told, journal)
-        return bench.with_inputs(number, rows | {"queries": oracle.spent_by_input.numpy()})
+        could_move = (self.run.constraint.radius(x).flatten() > 0).cpu().numpy()
+        on_target = rows["before"] == bench.kit.target
+        doubts["no_perturbation"] = (rows["linf"] == 0) & could_move & ~on_target
+        doubts["model_error"] = oracle.failed_by_input.numpy() | self.learnt_with_errors
+        rows["queries"] = oracle.spent_by_input.numpy()
+        return bench.conclude(number, rows, doubts, self.key)
 
     def after(self, journal: Journal, number: int) -> np.ndarray:
         """One batch's share of a point on a curve. It reuses the labels that its run paid for."""
@@ -91,26 +100,37 @@ class Attempt:
         oracle: Oracle,
         journal: Journal,
         show: Callable[[float], None],
-    ) -> Arrays:
+    ) -> tuple[Arrays, Doubts]:
         """Batches go in order, and what each has learnt is stored for the next before it ends."""
         bench, attack, constraint = self.bench, self.run.attack, self.run.constraint
         assert isinstance(attack, Search)
         rng, memory = stream(bench.options.seed, "batch", number), self._memory(number - 1, x)
-        hunt = Hunt(x, oracle, constraint, bench.case.kit, rng, attack.reads_scores, show)
+        hunt = Hunt(
+            x,
+            oracle,
+            constraint,
+            bench.kit,
+            rng,
+            attack.reads_scores,
+            "scores" in attack.needs,
+            show,
+        )
         bench.confirm(number, hunt.labels)
         attack.search(hunt, self.stage, memory)
         if attack.remembers:
             arrays = {name: value.cpu().numpy() for name, value in memory.items()}
             bench.store.put(f"tasks/memory-{self.key}-{number}", arrays)
-        rows = bench.judge(journal).decide(
-            x, hunt.best, constraint, self.bench.clean_labels(number), rng
-        )
-        # An input that could not be attacked has not held.
-        rows["after"][(hunt.stop == Stop.MODEL_ERROR).cpu().numpy()] = FAILED
-        rows["status"] = status(rows["before"], rows["after"])
-        found = {"fooled_at": hunt.fooled_at, "smallest": hunt.smallest, "radius": hunt.bound}
+        judge = bench.judge(journal)
+        rows = judge.decide(x, hunt.best, constraint, bench.clean_labels(number), rng)
+        found = {"fooled_at": hunt.fooled_at, "smallest": _confirmed(hunt, judge, rows["after"])}
         rows |= {name: values.cpu().numpy() for name, values in found.items()}
-        return rows | {"stop": STOP_NAMES[hunt.endings().cpu().numpy()]}
+        stop = STOP_NAMES[hunt.endings().cpu().numpy()]
+        doubts = {
+            "flat_scores": stop == "flat_scores",
+            "no_start": stop == "no_start",
+            "unconfirmed": (rows["fooled_at"] > 1) & (bench.votes == 1),
+        }
+        return rows | {"radius": hunt.bound.cpu().numpy(), "stop": stop}, doubts
 
     def _memory(self, number: int, like: Tensor) -> Memory:
         arrays = self.bench.store.get(f"tasks/memory-{self.key}-{number}")
@@ -119,7 +139,7 @@ class Attempt:
     @cached_property
     def _proposer(self) -> Proposer:
         rng = stream(self.bench.options.seed, "prepare")
-        return self.run.attack.prepare(self.bench.case.kit, self.stage, self.run.constraint, rng)
+        return self.run.attack.prepare(self.bench.kit, self.stage, self.run.constraint, rng)
 
     def _white_box(self, journal: Journal) -> Proposer:
         """The one attack that is handed the model itself. Its rows are counted all the same."""
@@ -132,4 +152,21 @@ class Attempt:
             return reading.log_probabilities(reading.model.network(x))
 
         kit = replace(case.kit, white_box=scores)
-        return self.run.attack.prepare(kit, None, self.run.constraint, stream())
+        attack = self.run.attack
+        if isinstance(attack, WhiteBox) and not case.examined.scores_agree:
+            # The scores do not say where this model's boundary is, so no margin is enough.
+            attack = WhiteBox(replace(attack.ascent, enough=None))
+        return attack.prepare(kit, None, self.run.constraint, stream())
+
+
+def _confirmed(hunt: Hunt, judge: Judge, after: np.ndarray) -> Tensor:
+    """The sizes of the smallest perturbations that fooled, where the judge sees them fool too.
+
+    It has seen those within eps already. The size is infinite where there is none, and NaN for an
+    input that was on target from the start.
+    """
+    answers = torch.from_numpy(after).to(hunt.labels, copy=True)
+    beyond = hunt.smallest.isfinite() & (hunt.fooled_at == 0)
+    sent = hunt.constraint.domain.storable(hunt.x[beyond] + hunt.best[beyond])
+    answers[beyond] = judge.predict(sent, "judging")
+    return hunt.smallest.where(hunt.fools(answers), torch.inf).where(~hunt.clean.fooled, torch.nan)

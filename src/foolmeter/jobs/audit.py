@@ -11,6 +11,7 @@ from foolmeter.core.errors import listed
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Arrays, Record
+from foolmeter.evaluation import gate
 from foolmeter.evaluation.exhibits import exhibit, gather
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Brief, Case, open_case
@@ -28,8 +29,8 @@ def run_audit(brief: Brief, store: Store) -> Record:
     """Do whatever the store lacks, and return the contents of ``results.json``."""
     case = open_case(brief, store)
     progress.say(brief.division.account)
-    bench = Bench(case, store)
-    trials = [open_trial(case, shield, store) for shield in brief.shields]
+    bench, store = Bench(case), case.store
+    trials = [open_trial(case, shield) for shield in brief.shields]
     most = most_in_all(bench, trials)
     names = listed(dict.fromkeys(run.name for run in case.runs), most=40)
     progress.say(f"Running {names}. The audit will send at most {most:,} queries.")
@@ -49,7 +50,8 @@ def run_audit(brief: Brief, store: Store) -> Record:
     every = results + [result for trial in trials for result in trial.results]
     tasks = [[result.learnt.key, *(shard.name for shard in result.shards)] for result in every]
     record |= {"most_queries": most, "hints": causes}
-    record["id"] = key_of(tasks, record["threat"], case.audited.subjects)
+    record |= {"inconclusive": gate.why_inconclusive(record), "passed": gate.passed(record)}
+    record["id"] = key_of(tasks, record["threat"], record["worst_case"], case.audited.subjects)
     if store.reused:
         progress.say(f"Reused {store.reused} finished tasks from {store.root}.")
     return json.loads(json.dumps(record, allow_nan=False))

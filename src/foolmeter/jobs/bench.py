@@ -10,17 +10,22 @@ import torch
 from torch import Tensor
 
 from foolmeter import __version__
+from foolmeter.attacks.base import Kit
 from foolmeter.core import progress
+from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import ModelError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
-from foolmeter.core.oracle import Meter
+from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Arrays, Rows
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.evaluation.judge import VOTES_IF_RANDOM, Judge
+from foolmeter.evaluation.untested import Doubts, statuses
 from foolmeter.jobs.case import Case
-from foolmeter.jobs.store import Finished, Store
+from foolmeter.jobs.identity import keep_sample
+from foolmeter.jobs.store import Finished
+from foolmeter.jobs.surrogates import matched_to
 
 MOST_CHANGED = 0.1
 MOST_ON_CURVES = 1000
@@ -29,17 +34,18 @@ MOST_ON_CURVES = 1000
 class Bench:
     """Seeds follow from ``--seed`` and a task's place in the plan, never from the model or unit."""
 
-    def __init__(self, case: Case, store: Store) -> None:
-        self.case, self.store, self.options = case, store, case.brief.options
+    def __init__(self, case: Case) -> None:
+        self.case, self.store, self.options = case, case.store, case.brief.options
         self.votes = VOTES_IF_RANDOM if case.kit.answers_at_random else 1
         self.batch_size = case.examined.batch_size or self.options.batch_size
         self.seconds_per_input = math.inf
         self.batches = list(case.audited.batches())
+        self._unit_radii: dict[Constraint, np.ndarray] = {}
         draws = [self.votes, self.options.seed] if self.votes > 1 else None
         self.key = key_of(__version__, case.examined.key, case.audited.key, draws)
 
     def meter(self, journal: Journal) -> Meter:
-        return Meter(self.case.examined.reading, journal, self.batch_size, self.votes > 1)
+        return self.case.examined.meter(journal, self.batch_size)
 
     def judge(self, journal: Journal) -> Judge:
         return Judge(self.meter(journal), self.votes)
@@ -61,14 +67,22 @@ class Bench:
         """Refuse a model that has changed. An attack has paid for these clean labels anyway."""
         clean = self.clean_labels(number)
         changed = int(((labels != clean) & (labels != FAILED) & (clean != FAILED)).sum())
-        if self.votes == 1 and changed > max(2, MOST_CHANGED * len(clean)):
+        steady = self.votes == 1 and not self.case.examined.steadiness.depends_on_others
+        if steady and changed > max(2, MOST_CHANGED * len(clean)):
             raise ModelError(
                 f"{self.case.brief.model.name} now answers {changed} of {len(clean)} clean inputs "
                 "otherwise than before. It must stay the same throughout, and on every worker."
             )
 
-    def with_inputs(self, number: int, rows: Arrays) -> Arrays:
-        """A batch's outcomes, with each input's row in the data and its true label."""
+    def conclude(self, number: int, rows: Arrays, doubts: Doubts, run_key: str) -> Arrays:
+        """Make a batch's shard: add each input's status, its row in the data and its true label."""
+        examined = self.case.examined
+        dependent = np.full(len(rows["after"]), examined.steadiness.depends_on_others)
+        rows = rows | statuses(
+            rows["before"], rows["after"], doubts | {"depends_on_others": dependent}
+        )
+        if number == 0:
+            keep_sample(self.store, examined, key_of(run_key), rows)
         audited, positions = self.case.audited, self.batches[number]
         rows = rows | {"index": audited.rows[positions]}
         if audited.y is not None:
@@ -93,6 +107,16 @@ class Bench:
         return self.task(f"tasks/clean-{self.key}", work).read()["before"]
 
     @cached_property
+    def kit(self) -> Kit:
+        """What the attacker holds, with each surrogate's columns in the order of the model's."""
+        kit = self.case.kit
+        if not kit.surrogates:
+            return kit
+        with seeded(stream(self.options.seed, "surrogates")):
+            matched = tuple(matched_to(one, kit, self.before) for one in kit.surrogates)
+        return replace(kit, surrogates=matched)
+
+    @cached_property
     def curve_positions(self) -> Rows:
         """Each point of a curve costs as much as its run, so it is judged on a sample."""
         total = len(audited := self.case.audited)
@@ -103,11 +127,20 @@ class Bench:
     def for_curves(self) -> "Bench":
         if len(self.curve_positions) == len(self.case.audited):
             return self
-        some = Bench(
-            replace(self.case, audited=self.case.audited.take(self.curve_positions)), self.store
-        )
-        some.before = self.before[self.curve_positions]
+        some = Bench(replace(self.case, audited=self.case.audited.take(self.curve_positions)))
+        some.before, some.kit = self.before[self.curve_positions], self.kit
         return some
+
+    def radii(self, constraint: Constraint) -> np.ndarray:
+        """Each audited input's bound under a constraint."""
+        if not constraint.relative and constraint.quoted_for is None:
+            return np.full(len(self.case.audited), constraint.eps)
+        unit = replace(constraint, eps=1.0, subspaces=(), jitter=0)
+        if unit not in self._unit_radii:
+            radii = self._unit_radii[unit] = np.empty(len(self.case.audited))
+            for number, positions in enumerate(self.batches):
+                radii[positions] = unit.radius(self.read(number)).flatten().cpu().numpy()
+        return constraint.eps * self._unit_radii[unit]
 
     def collect(self, title: str, labels_of: Callable[[int], np.ndarray]) -> Rows:
         """One label for each audited input, from a function of the batch's number."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from foolmeter import __version__
 from foolmeter.attacks.base import Kit
 from foolmeter.core.devices import choose_device
 from foolmeter.core.errors import InputError
@@ -16,6 +17,7 @@ from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.evaluation.checks import Examined, examine, require_gradients
 from foolmeter.jobs.division import Division, divide
+from foolmeter.jobs.identity import identify
 from foolmeter.jobs.models import open_model
 from foolmeter.jobs.options import Options
 from foolmeter.jobs.plan import Run, plan
@@ -52,6 +54,7 @@ class Case:
     audited: Samples
     kit: Kit
     runs: list[Run]
+    store: Store
 
 
 @dataclass(frozen=True)
@@ -98,8 +101,10 @@ def read_brief(model: Any, data: Any, options: Options) -> Brief:
         generator = load_generator(generator)
         generator.network.to(device)
     runs = plan(options, loaded, samples, generator)
-    if options.fail_under is not None and {run.name for run in runs} <= {"noise", "white-box"}:
-        raise InputError("--fail-under needs a black-box attack, not only noise or white-box.")
+    if options.fail_under is not None and {run.name for run in runs if not run.comparison} == {
+        "noise"
+    }:
+        raise InputError("--fail-under needs an attack, and noise is only the control.")
     needs_pool = any(run.attack.learner is not None for run in runs)
     division = divide(samples, loaded, options, needs_pool, [s.trained_on for s in shields])
     surrogates = [read_surrogate(spec, samples, loading) for spec in options.surrogate]
@@ -117,16 +122,25 @@ def read_brief(model: Any, data: Any, options: Options) -> Brief:
     )
 
 
-def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case:
-    """Ask the model a few clean inputs if need be, and match its classes with the data's."""
+def open_case(brief: Brief, store: Store, known: Findings | None = None, role: str = "") -> Case:
+    """Ask the model a few inputs if need be, and match its classes with the data's.
+
+    ``role`` keeps a defence's stored work apart from that of any model that answers alike.
+    """
     options, model, division = brief.options, brief.model, brief.division
-    journal = store.journal(f"checks/{key_of(model.name, model.source_key, brief.data.key)}")
-    with seeded(stream(options.seed, "checks")):
-        examined = (
-            known.applied_to(brief)
-            if known
-            else examine(model, brief.data, options.classes, journal, options.batch_size)
-        )
+    if known:
+        examined, runs = known.applied_to(brief), known.runs
+        store = store.for_model(examined.key, Journal())
+    else:
+        source = key_of(__version__, role, store.account, model.source_key, brief.data.key)
+        journal = store.journal(f"checks-{source}")
+        with seeded(stream(options.seed, "checks")):
+            examined = examine(model, brief.data, options.classes, journal, options.batch_size)
+            examined = identify(
+                examined, source, store, examined.meter(journal, options.batch_size)
+            )
+        runs = _possible_runs(brief, examined, journal)
+        store = store.for_model(examined.key, journal)
     if options.access == "scores" and examined.reading.form == "labels":
         raise InputError(
             f"{model.name} returns labels only, so there are no scores for --access scores. "
@@ -134,7 +148,6 @@ def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case
         )
     audited = align(division.audited, examined.reading.classes, model.aliases)
     assert audited.classes is not None
-    runs = known.runs if known else _possible_runs(brief, examined, journal)
     target = None
     if options.target is not None:
         target = class_named(options.target, audited.classes, model.aliases)
@@ -149,7 +162,7 @@ def open_case(brief: Brief, store: Store, known: Findings | None = None) -> Case
     )
     for attack in {run.attack for run in runs}:
         attack.check(kit)
-    return Case(brief, examined, audited, kit, runs)
+    return Case(brief, examined, audited, kit, runs, store)
 
 
 def _possible_runs(brief: Brief, examined: Examined, journal: Journal) -> list[Run]:

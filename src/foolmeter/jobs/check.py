@@ -11,6 +11,7 @@ from foolmeter.core.records import FAILED
 from foolmeter.core.streams import stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.evaluation.metrics import at_chance
+from foolmeter.evaluation.untested import UNTESTED
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Case, open_case, read_brief
 from foolmeter.jobs.forecast import most_in_all
@@ -53,11 +54,11 @@ def check(model: Any, data: Any, *, quiet: bool = False, **options: Any) -> Chec
     """
     with progress.muted(quiet), TemporaryDirectory() as folder, opened(Path(folder)) as store:
         case = open_case(read_brief(model, data, read_options(options)), store)
-        trials = [open_trial(case, shield, store) for shield in case.brief.shields]
-        most, audited = most_in_all(Bench(case, store), trials), case.audited
+        trials = [open_trial(case, shield) for shield in case.brief.shields]
+        most, audited = most_in_all(Bench(case), trials), case.audited
         count = min(len(audited), MOST_INPUTS[audited.domain.noun])
         some = audited.take(spread_over_classes(audited.y, len(audited), count, stream("check")))
-        bench = Bench(replace(case, audited=some), store)
+        bench = Bench(replace(case, audited=some))
         findings = [*_setting(case), *_answers(bench)]
         seconds = most * bench.seconds_per_input
     attacks = listed(dict.fromkeys(run.name for run in case.runs), most=40)
@@ -117,6 +118,9 @@ def _answers(bench: Bench) -> list[Finding]:
         accuracy = Finding("Accuracy", " ".join([text, *causes]), not causes)
     random = "It answers at random, so each input will be judged by repeated votes."
     findings = [accuracy, Finding("Randomness", random if case.examined.random else "None seen.")]
+    if case.examined.steadiness.depends_on_others:
+        text = f"No audit can be conclusive, because {UNTESTED['depends_on_others']}."
+        findings.append(Finding("Independence", text, False))
     if failed := int((answers == FAILED).sum()):
         reason = case.examined.reading.last_error
         findings.append(Finding("Errors", f"It failed on {failed:,} clean inputs. {reason}", False))

@@ -47,7 +47,7 @@ def check_needs(defence: Defence, model: Model, data: Samples) -> None:
 
 def training_part(data: Samples, model: Model, seed: int) -> Samples:
     """The model's own training inputs, if its file names them; otherwise all but a test share."""
-    own, pooled = (np.isin(data.digests, model.parts.get(part, [])) for part in ("train", "pool"))
+    own, pooled = (data.among(model.parts.get(part, [])) for part in ("train", "pool"))
     if own.any() and not (own | pooled).all():
         return data.take(np.flatnonzero(own))
     if own.any():
@@ -82,7 +82,7 @@ def train_defence(defence: Defence, examined: Examined, course: Course) -> Harde
                 done = train_denoiser(
                     front, as_surrogate(examined, None), defence.setting, defence.small, course
                 )
-        parts["train"] = np.union1d(data.digests, parts.get("train", data.digests))
+        parts["train"] = np.union1d(data.marks, parts.get("train", data.marks))
         bound = {"norm": course.constraint.norm, "eps": course.constraint.eps}
         history = {**asdict(done), "seed": course.seed, **bound}
     base = {"name": model.name, "planar": network is not None and network.planar, **model.recipe}

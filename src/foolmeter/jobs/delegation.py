@@ -77,8 +77,8 @@ class _Workplace:
     ) -> None:
         brief, store = read_brief(*given, options), Store(root, shared=True)
         case = open_case(brief, store, findings[0])
-        self.benches = [Bench(case, store)] + [
-            open_trial(case, shield, store, known).bench
+        self.benches = [Bench(case)] + [
+            open_trial(case, shield, known).bench
             for shield, known in zip(brief.shields, findings[1:], strict=True)
         ]
         self.execution = lru_cache(2)(self._execution)

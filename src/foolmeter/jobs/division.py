@@ -21,6 +21,7 @@ class Division:
     pool: Samples | None
     account: str
     trained_on: int = 0
+    lost_classes: tuple[str, ...] = ()
 
 
 def divide(
@@ -32,11 +33,11 @@ def divide(
 ) -> Division:
     """Honour ``--pool`` first, then the parts that the model's file records, and else split.
 
-    ``also_trained`` has the digests of the inputs that each defence was trained on.
+    ``also_trained`` has the marks of the inputs that each defence was trained on.
     """
     noun = data.domain.noun
-    trained, pooled = (np.isin(data.digests, model.parts.get(p, [])) for p in ("train", "pool"))
-    by_defence = np.isin(data.digests, np.concatenate([data.digests[:0], *also_trained])) & ~trained
+    trained, pooled = (data.among(model.parts.get(p, [])) for p in ("train", "pool"))
+    by_defence = data.among(np.concatenate([data.rows[:0], *also_trained])) & ~trained
     trained, owner = trained | by_defence, "A defence" if by_defence.any() else "The model"
     audited, pool = data, None
     sentences = []
@@ -70,7 +71,15 @@ def divide(
         rng = stream(options.seed, "limit")
         audited = audited.take(spread_over_classes(audited.y, len(audited), options.limit, rng))
     account = " ".join(sentences) or f"All {len(data):,} {noun} are audited."
-    return Division(audited, pool, account, int(np.isin(audited.rows, data.rows[trained]).sum()))
+    trained_on = int(np.isin(audited.rows, data.rows[trained]).sum())
+    return Division(audited, pool, account, trained_on, _lost_classes(data, audited))
+
+
+def _lost_classes(data: Samples, audited: Samples) -> tuple[str, ...]:
+    """The names of the data's classes that have no input among the audited ones."""
+    if data.y is None or audited.y is None or data.classes is None:
+        return ()
+    return tuple(data.classes.names[number] for number in np.setdiff1d(data.y, audited.y))
 
 
 def _whose(pool: Samples, audited: Samples) -> str:

@@ -19,7 +19,9 @@ def _most(bench: Bench) -> int:
     runs, options, count = bench.case.runs, bench.options, len(bench.case.audited)
     judging = 2 * bench.votes if bench.votes > 1 else 1
     learners = {run.attack.learner for run in runs if not run.replayed} - {None}
-    total = count * (bench.votes + (bench.votes > 1)) + options.queries * len(learners)
+    decides = bench.case.examined.reading.decide is not None
+    total = count * (bench.votes + (bench.votes > 1))
+    total += options.queries * len(learners) * (1 + decides)
     for run in runs:
         attack, points, each = run.attack, 0, int(run.attack.asks_label)
         if run.replayed:
@@ -27,6 +29,7 @@ def _most(bench: Bench) -> int:
             continue
         if run.searches:
             each = options.queries_per_input
+            total += count * (bench.votes + each * decides)
         else:
             points += len(EPS_SWEEP) * run.sweeps_eps
             points += most_stages(options.queries) - 1 if attack.learner and run.illustrated else 0

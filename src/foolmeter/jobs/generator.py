@@ -12,7 +12,7 @@ from foolmeter.core import distortion, progress, wavelets
 from foolmeter.core.devices import choose_device
 from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.errors import InputError
-from foolmeter.core.files import check_destination
+from foolmeter.core.files import check_destination, named_files
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Shape
 from foolmeter.core.samples import Samples, label_text
@@ -62,9 +62,9 @@ def train_generator(
     design = Design(
         method.lower(), recipe.lower(), level, wavelet, mode and mode.lower(), paper_budget
     )
-    if out is not None:
-        check_destination(Path(out))
     place, samples = choose_device(device), load_data(data)
+    if out is not None:
+        check_destination(Path(out), inputs=[*samples.files, *named_files(*several(surrogate))])
     limit = training_limit(
         minutes, steps, Effort(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
     )

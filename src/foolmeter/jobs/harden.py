@@ -8,7 +8,7 @@ from typing import Any
 from foolmeter.core import progress
 from foolmeter.core.devices import choose_device
 from foolmeter.core.eps import constraint_for, default_eps
-from foolmeter.core.files import check_destination
+from foolmeter.core.files import check_destination, named_files
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Record
@@ -88,7 +88,7 @@ def harden(
     loaded.adapt_to(samples)
     path = None if out is None else Path(out).expanduser()
     if path is not None:
-        check_destination(path, (".safetensors", ".onnx"))
+        check_destination(path, (".safetensors", ".onnx"), [*samples.files, *named_files(model)])
         if path.suffix.lower() == ".onnx":
             check_exportable(chosen, loaded)
     check_needs(chosen, loaded, samples)

@@ -24,17 +24,18 @@ class Learnt:
     queries: int = 0
     seconds: float = 0.0
     failure: str | None = None
+    with_errors: bool = False
 
     @classmethod
     def read(cls, task: Finished) -> "Learnt":
         arrays = task.read()
-        queries, failure, outlines = json.loads(arrays.pop("outline").item())
+        queries, errors, failure, outlines = json.loads(arrays.pop("outline").item())
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
         stages = [
             Stage(spent, under(f"{spent}/", tensors), counts, under(f"{spent}:", tensors))
             for spent, counts in outlines
         ]
-        return cls(task.name, stages, queries, task.journal.seconds, failure)
+        return cls(task.name, stages, queries, task.journal.seconds, failure, errors > 0)
 
 
 def learn(learner: Learner, kit: Kit, oracle: Oracle, seed: int) -> Arrays:
@@ -44,7 +45,12 @@ def learn(learner: Learner, kit: Kit, oracle: Oracle, seed: int) -> Arrays:
         stages = learner.learn(kit, oracle, stream(seed, "learn"))
     except AttackError as error:
         failure = str(error)
-    outline = [oracle.spent, failure, [[stage.queries, stage.counts] for stage in stages]]
+    outline = [
+        oracle.spent,
+        oracle.failures,
+        failure,
+        [[stage.queries, stage.counts] for stage in stages],
+    ]
     arrays = {"outline": np.array(json.dumps(outline))}
     for stage in stages:
         tensors = prefixed(f"{stage.queries}/", stage.weights)

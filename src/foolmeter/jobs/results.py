@@ -11,11 +11,20 @@ from foolmeter.core.records import Record
 from foolmeter.evaluation.metrics import Scorecard
 from foolmeter.jobs.case import Case
 from foolmeter.jobs.run_record import run_record, size_record
-from foolmeter.jobs.runner import Result
 from foolmeter.jobs.trials import Trial
-from foolmeter.jobs.verdicts import afters, defence_record, masked_by, scorecard, worst_case
+from foolmeter.jobs.verdicts import WorstCase, defence_record, masked_by, scorecard
 
-PHASES = ("checks", "clean", "setup", "per_input", "judging", "white_box", "figures", "retries")
+PHASES = (
+    "checks",
+    "clean",
+    "setup",
+    "per_input",
+    "decisions",
+    "judging",
+    "white_box",
+    "figures",
+    "retries",
+)
 
 
 def compile_results(plain: Trial, trials: list[Trial]) -> Record:
@@ -23,30 +32,24 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
     case, card = plain.bench.case, scorecard(plain.bench)
     options, clean = case.brief.options, card.clean()
     threads = options.crew.threads if options.crew else torch.get_num_threads()
-    by_eps: dict[str, list[Result]] = {}
-    for result in plain.results:
-        by_eps.setdefault(result.run.eps_text, []).append(result)
+    counted = [result for result in plain.results if not result.run.comparison]
+    sizes = dict.fromkeys(result.run.eps_text for result in counted)
+    worst_cases = [WorstCase(counted, text, plain.bench) for text in sizes]
     runs = [
         (result.run.comparison, run_record(result, trial.bench, clean))
         for trial in (plain, *trials)
         for result in trial.results
     ]
-    ledger = plain.bench.store.ledger()  # only now has every stored task been met
+    ledger = plain.bench.store.ledger()
     return {
         "format": FORMAT,
         "clean": clean,
         "runs": [record for comparison, record in runs if not comparison],
         "comparisons": [record for comparison, record in runs if comparison],
-        "worst_case": [
-            size_record(group[0].run)
-            | worst_case(counted, card)
-            | {"masked_by": masked_by(group, card)}
-            for group in by_eps.values()
-            if (counted := _in_verdict(group))
-        ],
+        "worst_case": [_worst_record(worst, plain) for worst in worst_cases],
         "defences": [defence_record(trial) for trial in (plain, *trials) if trials],
         "inputs_on_curves": len(plain.bench.curve_positions),
-        "subjects": _subjects(_in_verdict(list(by_eps.values())[-1]), card),
+        "subjects": _subjects(worst_cases[-1], card),
         "queries_sent": ledger.total(),
         "ledger": {phase: ledger[phase] for phase in PHASES},
         **_setting(case),
@@ -76,7 +79,8 @@ def _setting(case: Case) -> Record:
             if brief.model.resizes_to is None
             else sizes != {brief.model.resizes_to},
             "input_scale": brief.model.input_scale,
-            "unsteady": case.examined.unsteady,
+            "unsteady": case.examined.steadiness.unsteady,
+            "depends_on_others": case.examined.steadiness.depends_on_others,
             "last_error": case.examined.reading.last_error,
         },
         "data": {
@@ -92,6 +96,7 @@ def _setting(case: Case) -> Record:
             "simulated": audited.simulated,
             "division": brief.division.account,
             "trained_on": brief.division.trained_on,
+            "lost_classes": brief.division.lost_classes,
         },
         "classes": {"labels": classes.labels, "names": classes.names},
         "threat": {
@@ -106,17 +111,14 @@ def _setting(case: Case) -> Record:
     }
 
 
-def _in_verdict(group: list[Result]) -> list[Result]:
-    return [result for result in group if result.run.black_box and not result.run.comparison]
+def _worst_record(worst: WorstCase, plain: Trial) -> Record:
+    at_eps = [result for result in plain.results if result.run.eps_text == worst.eps_text]
+    masking = {"masked_by": masked_by(at_eps, plain.bench)}
+    return size_record(worst.group[0].run) | worst.record() | masking
 
 
-def _subjects(group: list[Result], card: Scorecard) -> list[Record]:
-    found = afters(group)
-    if card.subjects is None or not found:
+def _subjects(worst: WorstCase, card: Scorecard) -> list[Record]:
+    if card.subjects is None:
         return []
-    rows = []
-    for subject in sorted(set(card.subjects.tolist()), key=lambda name: (len(name), name)):
-        mask = card.subjects == subject
-        own = card.only(mask)
-        rows.append({"subject": subject} | own.clean() | own.worst_case([a[mask] for a in found]))
-    return rows
+    names = sorted(set(card.subjects.tolist()), key=lambda name: (len(name), name))
+    return [{"subject": name} | worst.among(card.subjects == name) for name in names]

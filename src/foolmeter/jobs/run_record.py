@@ -14,7 +14,7 @@ from foolmeter.jobs.case import Case
 from foolmeter.jobs.limits import describe
 from foolmeter.jobs.plan import Run
 from foolmeter.jobs.runner import Result
-from foolmeter.jobs.verdicts import scorecard
+from foolmeter.jobs.verdicts import doubt_record, scorecard
 
 CURVE_FIGURES = ("flip_rate", "flip_rate_interval", "robust_balanced_accuracy")
 
@@ -35,8 +35,11 @@ def run_record(result: Result, bench: Bench, clean: Record) -> Record:
     if result.failure:
         figures: Record = dict.fromkeys(card.run(card.before))
     else:
-        figures = card.run(result.column("after")) | {"distortion": _distortion(result, case)}
+        figures = card.run(result.after, result.untested) | {
+            "distortion": _distortion(result, case)
+        }
         figures |= _curves(result, figures, bench, clean)
+    figures |= doubt_record([result], np.zeros(len(card.before), dtype=bool))
     if run.searches:
         figures |= searches.outcome(result.column)
     queries = {
@@ -71,10 +74,11 @@ def _distortion(result: Result, case: Case) -> Record:
 def _curves(result: Result, final: Record, bench: Bench, clean: Record) -> Record:
     """A search's curves follow from its one run, and so cover every input."""
     card = scorecard(bench if result.run.searches else bench.for_curves)
-    budget = bench.options.queries_per_input
+    budget, untested = bench.options.queries_per_input, result.untested
+    untested = untested if result.run.searches else untested[bench.curve_positions]
 
     def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[Record]:
-        points = {at: card.run(after) for at, after in afters.items()} | {end: final}
+        points = {at: card.run(after, untested) for at, after in afters.items()} | {end: final}
         return [{axis: at} | {k: points[at][k] for k in CURVE_FIGURES} for at in sorted(points)]
 
     attack, eps, by_eps = result.run.attack, result.run.constraint.eps, result.by_eps

@@ -1,5 +1,6 @@
 """Carry out an audit's runs as stored tasks: learn once, then propose and judge batch by batch."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -12,8 +13,8 @@ from foolmeter.core.files import read_outcomes
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.oracle import Oracle
-from foolmeter.core.records import Arrays, Rows
-from foolmeter.evaluation.searches import DEAD_ENDS
+from foolmeter.core.records import FAILED, Arrays, Rows
+from foolmeter.evaluation.untested import UNTESTED
 from foolmeter.jobs.attempt import Attempt
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.learning import Learnt, learn
@@ -40,6 +41,16 @@ class Result:
         return np.concatenate([part[name] for part in self.outcomes])[order]
 
     @cached_property
+    def after(self) -> Rows:
+        """Each input's prediction after the attack, or `FAILED` if the model failed about it."""
+        return np.where(self.column("status") == "error", FAILED, self.column("after"))
+
+    @cached_property
+    def untested(self) -> np.ndarray:
+        """Whether each input is neither fooled nor held."""
+        return self.column("untested") != ""
+
+    @cached_property
     def outcomes(self) -> list[Arrays]:
         """Each shard, without its inputs."""
         return [read_outcomes(shard.root / shard.name) for shard in self.shards]
@@ -53,9 +64,8 @@ class Execution:
         self.learnt = learnt = Learnt() if learner is None else _learn(bench, learner)
         # A search can do without its substitute.
         self.failure = None if run.searches else learnt.failure
-        self._attempt = Attempt(
-            bench, run, learnt.key, learnt.stages[-1] if learnt.stages else None
-        )
+        stage = learnt.stages[-1] if learnt.stages else None
+        self._attempt = Attempt(bench, run, learnt.key, stage, learnt.with_errors)
 
     def shard(self, number: int, show: Callable[[float], None] = lambda share: None) -> Finished:
         folder = f"runs/{self.run.name}-{key_of(self._attempt.key, self.bench.case.audited.y)}"
@@ -87,17 +97,18 @@ def execute(bench: Bench, run: Run) -> Result:
             shards.append(execution.shard(number, show))
             show((number + 1) / len(bench.batches))
     result = Result(run, execution.learnt, shards, *execution.curves())
-    return replace(result, failure=_dead_end(result)) if run.searches else result
+    return replace(result, failure=_dead_end(result))
 
 
 def _dead_end(result: Result) -> str | None:
-    """Why a search got nowhere on any input, if so. That must not read as robustness."""
-    stops = set(result.column("stop")) - {"model_error"}
-    return DEAD_ENDS[min(stops)] if stops and stops <= set(DEAD_ENDS) else None
+    """Why the attack tested no input at all, if so. The model's errors are reported apart."""
+    reasons = Counter(result.column("untested").tolist())
+    del reasons["model_error"]
+    return UNTESTED[reasons.most_common(1)[0][0]] if reasons and "" not in reasons else None
 
 
 def _learn(bench: Bench, learner: Learner) -> Learnt:
-    kit, options = bench.case.kit, bench.options
+    kit, options = bench.kit, bench.options
     assert kit.pool is not None
     surrogates = [one.key for one in kit.surrogates]
     key = key_of(bench.key, learner, kit.pool.key, surrogates, options.queries, options.seed)

@@ -1,6 +1,7 @@
 """From ``--defence`` to what stands in the audited model's place."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def _shield(spec: Any, data: Samples, loading: Loading) -> Shield:
         name = str(hardened.defence)
     elif path := hardened_file(spec):
         name, hardened = path.name, read_hardened(path)
-    elif isinstance(spec, str | os.PathLike) and not Path(spec).expanduser().is_file():
+    elif isinstance(spec, str | os.PathLike) and not _names_a_model(os.fspath(spec)):
         return _by_name(os.fspath(spec), data)
     else:
         model = open_model(spec, loading.for_another())
@@ -50,6 +51,12 @@ def _shield(spec: Any, data: Samples, loading: Loading) -> Shield:
         return Shield(model.name, model)
     hardened.defence.check_fits(data)
     return Shield(name, hardened)
+
+
+def _names_a_model(text: str) -> bool:
+    path = Path(text).expanduser()
+    is_saved = path.is_file() or (path / "config.json").is_file()
+    return is_saved or bool(re.match(r"(timm|hf|https?):|.*\.py:", text, re.IGNORECASE))
 
 
 def _by_name(text: str, data: Samples) -> Shield:

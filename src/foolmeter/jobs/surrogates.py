@@ -3,18 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Surrogate
+from foolmeter.attacks.base import Kit, Surrogate
 from foolmeter.core.errors import InputError, ModelError
 from foolmeter.core.journal import Journal
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Rows
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.samples import Classes, Samples
-from foolmeter.evaluation.checks import Examined, examine, require_gradients
+from foolmeter.evaluation.checks import Examined, examine, probe_positions, require_gradients
+from foolmeter.evaluation.diagnosis import MOST_CLASSES, best_matching
 from foolmeter.jobs.models import open_model
 from foolmeter.targets.classes import find, index_of
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.reading import Reading
+
+INPUTS_AT_ONCE = 16
 
 
 def read_surrogate(spec: Any, data: Samples, loading: Loading) -> Examined:
@@ -48,6 +55,24 @@ def as_surrogate(examined: Examined, classes: Classes | None) -> Surrogate:
     unresized = (inner.body, inner.sides) if isinstance(inner, Resizing) else None
     same = columns is not None
     return Surrogate(reading.model.name, examined.key, network, read, same, unresized)
+
+
+@torch.no_grad()
+def matched_to(surrogate: Surrogate, kit: Kit, labels: Rows) -> Surrogate:
+    """Reorder a surrogate's columns, if the model's ``labels`` on the clean inputs call for it."""
+    if not surrogate.same_classes or kit.n_classes > MOST_CLASSES:
+        return surrogate
+    rows = np.unique(probe_positions(kit.audited))
+    parts = kit.audited.read(rows).to(kit.device).split(INPUTS_AT_ONCE)
+    own = torch.cat([surrogate.scores(part).argmax(1) for part in parts]).cpu().numpy()
+    if (order := best_matching(own, labels[rows], kit.n_classes)) is None:
+        return surrogate
+    columns = order.argsort().tolist()
+    return replace(
+        surrogate,
+        key=key_of(surrogate.key, columns),
+        read=lambda output: surrogate.read(output)[:, columns],
+    )
 
 
 def _columns(reading: Reading, classes: Classes | None) -> list[int] | None:

@@ -47,9 +47,9 @@ def train(
     for option, share in {"pool-share": pool_share, "test-share": test_share}.items():
         if not 0 <= share < 1:
             raise InputError(f"--{option} must be at least 0 and under 1, not {share}.")
-    if out is not None:
-        check_destination(Path(out))
     samples = load_data(data)
+    if out is not None:
+        check_destination(Path(out), inputs=samples.files)
     if samples.y is None or len(np.unique(samples.y)) < 2:
         raise InputError(
             f"Training needs labels of at least two classes, and {samples.name} lacks them."
@@ -70,7 +70,7 @@ def train(
     regimen = Regimen(passes * math.ceil(len(learning[0]) / BATCH), rate=2e-3, patience=25)
     with progress.muted(quiet):
         done = fit(model, learning, regimen, rng, validation, f"Training {architecture}")
-        model.parts = {"train": used.digests, "pool": pool.digests, "test": test.digests}
+        model.parts = {"train": used.marks, "pool": pool.marks, "test": test.marks}
         model.history = {"seed": seed, "steps": done.steps, "test": _scores(model, test)}
         if out is not None:
             model.save(out)

@@ -14,12 +14,13 @@ from foolmeter.core.records import Arrays, Rows
 from foolmeter.core.samples import to_tensor
 from foolmeter.defences.defended import Front, aware, defend
 from foolmeter.defences.files import Hardened
+from foolmeter.evaluation.untested import UNTESTED
 from foolmeter.jobs.bench import Bench
 from foolmeter.jobs.case import Case, Findings, open_case
 from foolmeter.jobs.plan import Run
 from foolmeter.jobs.runner import Result, execute
 from foolmeter.jobs.shields import Shield
-from foolmeter.jobs.store import Finished, Store
+from foolmeter.jobs.store import Finished
 
 # A wide margin, so that a success holds under draws that the attack has not seen.
 AGAINST_RANDOM: dict[str, Any] = {"copies": 4, "enough": 3.0}
@@ -35,12 +36,12 @@ class Trial:
     single: Rows | None = None
 
 
-def open_trial(plain: Case, shield: Shield, store: Store, known: Findings | None = None) -> Trial:
+def open_trial(plain: Case, shield: Shield, known: Findings | None = None) -> Trial:
     brief, content, domain = plain.brief, shield.content, plain.audited.domain
     model = content
     if isinstance(model, Hardened):
         model = defend(brief.model, model, domain, brief.device)
-    case = open_case(replace(brief, model=model), store, known)
+    case = open_case(replace(brief, model=model), plain.store, known, role=shield.name)
     if case.audited.classes != plain.audited.classes:
         raise InputError(f"The defence {shield.name} has other classes than {brief.model.name}.")
     if isinstance(content, Hardened) and not content.defence.retrains:
@@ -50,9 +51,7 @@ def open_trial(plain: Case, shield: Shield, store: Store, known: Findings | None
     runs = [replace(run, defence=shield.name, sweeps_eps=False) for run in plain.runs]
     replays = [replace(run, replayed=True) for run in runs if not run.comparison]
     afresh = [_afresh(run, case) for run in runs if _adapts(run, case)]
-    return Trial(
-        shield.name, Bench(replace(case, runs=known.runs if known else replays + afresh), store)
-    )
+    return Trial(shield.name, Bench(replace(case, runs=known.runs if known else replays + afresh)))
 
 
 def _adapts(run: Run, case: Case) -> bool:
@@ -102,7 +101,8 @@ def replay_shard(bench: Bench, run: Run, number: int, shard: Finished) -> Finish
 
 
 def _judge_again(bench: Bench, run: Run, number: int, shard: Finished, journal: Journal) -> Arrays:
-    stored, x = shard.read("X", "queries"), bench.read(number)
+    stored, x = shard.read(), bench.read(number)
     adversarial = to_tensor(stored["X"]).to(x.device)
     rows = bench.judge(journal).rule(x, adversarial, run.constraint, bench.clean_labels(number))
-    return bench.with_inputs(number, rows | {"queries": stored["queries"]})
+    doubts = {reason: stored["untested"] == reason for reason in UNTESTED}
+    return bench.conclude(number, rows | {"queries": stored["queries"]}, doubts, run_key=shard.name)

@@ -57,6 +57,6 @@ class Study:
             return arrays | {"record": np.array(json.dumps(record))}
 
         finished = self.store.task(name, stored)
-        record = json.loads(finished.read("record")["record"].item())
+        record = json.loads(finished.read(without="X")["record"].item())
         record["seconds"]["wall"] = finished.journal.seconds
         return record | {"file": finished.name}

@@ -1,11 +1,14 @@
 """What a reader must know before trusting any figure."""
 
 from foolmeter.core.records import Record
+from foolmeter.evaluation.gate import model_errors
 from foolmeter.evaluation.metrics import at_chance
-from foolmeter.evaluation.searches import DEAD_ENDS
+from foolmeter.evaluation.untested import UNTESTED
 from foolmeter.report.defences import masking, undefended
-from foolmeter.report.verdict import headline_case, model_errors
+from foolmeter.report.verdict import headline_case
 from foolmeter.report.wording import percent
+
+ROUNDED = "It returned NaN or an unknown class, or rounded its scores on some calls only."
 
 
 def cautions(results: Record) -> list[str]:
@@ -20,13 +23,12 @@ def cautions(results: Record) -> list[str]:
             "the mapping of its labels, or audit more inputs."
         )
     notes += results.get("hints", [])
-    failures = {run["attack"]: run["failure"] for run in results["runs"] if run["failure"]}
-    notes += [f"{name} could not be mounted: {reason}." for name, reason in failures.items()]
-    notes += _stuck(results) + masking(results)
+    notes += _untested(results) + masking(results)
     if errors := model_errors(results):
         notes.append(
-            f"The model failed on {errors:,} of {clean['n']:,} {data['kind']}. They count as "
-            f"neither fooled nor held, and never as robust. {model['last_error'] or ''}".strip()
+            f"The model failed on {errors:,} of {clean['n']:,} {data['kind']}, or on queries that "
+            "their attack needed. They count as neither fooled nor held, and never as robust. "
+            f"{model['last_error'] or ROUNDED}".strip()
         )
     if model["unsteady"]:
         notes.append(
@@ -50,14 +52,17 @@ def cautions(results: Record) -> list[str]:
     return notes
 
 
-def _stuck(results: Record) -> list[str]:
-    """Inputs on which a search could not get going, though it did on others."""
-    notes = [
-        f"For {run['attack']} on {run['stops'][stop]:,} of the "
-        f"{results['data']['kind']}, {reason}. "
-        "That is no sign of robustness."
-        for run in results["runs"]
-        for stop, reason in DEAD_ENDS.items()
-        if stop in run.get("stops", ()) and not run["failure"]
-    ]
+def _untested(results: Record) -> list[str]:
+    """The inputs that each attack did not test, and why. The model's errors have their own note."""
+    notes, kind = [], results["data"]["kind"]
+    for run in results["runs"]:
+        if run["failure"]:
+            notes.append(f"{run['attack']} could not be mounted: {run['failure']}.")
+        elif run["eps_text"] == results["runs"][-1]["eps_text"]:
+            notes += [
+                f"{run['attack']} left {count:,} of the {kind} untested, because "
+                f"{UNTESTED[reason]}. They do not count as robust."
+                for reason, count in run.get("untested", {}).items()
+                if reason not in ("model_error", "depends_on_others")
+            ]
     return list(dict.fromkeys(notes))

@@ -1,7 +1,8 @@
 """What each defence did, in plain words, and the results as they are without any."""
 
 from foolmeter.core.records import Record
-from foolmeter.report.wording import percent
+from foolmeter.evaluation.gate import too_many_untested
+from foolmeter.report.wording import percent, success
 
 
 def undefended(results: Record) -> Record:
@@ -40,13 +41,13 @@ def findings(results: Record) -> list[str]:
 
 def _finding(entry: Record, plain: Record) -> str:
     name, verdict = entry["name"], entry["verdicts"][-1]
-    rate, without = headline(entry)["flip_rate"], headline(plain)["flip_rate"]
-    if rate is None or without is None:
-        return f"The verdict on {name} is inconclusive, because an attack could not be mounted."
-    unaware = percent(verdict["unaware"]["flip_rate"])
-    text = (
-        f"Behind {name}, {percent(rate)} of predictions change, against {percent(without)} without"
+    if any(too_many_untested(headline(one), one["clean"]["n"]) for one in (entry, plain)):
+        return f"The verdict on {name} is inconclusive, because too many inputs are untested."
+    rate, without, unaware = (
+        percent(success(case)) for case in (headline(entry), headline(plain), verdict["unaware"])
     )
+    what = "inputs reach the target" if "target_rate" in headline(entry) else "predictions change"
+    text = f"Behind {name}, {rate} of {what}, against {without} without"
     if verdict["aware"] is None:
         text += ", but no attack that adapts to it was run."
     else:

@@ -1,8 +1,7 @@
 """The inputs that fooled the model, as MNE epochs or PNG files."""
 
+import re
 from collections.abc import Iterator
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 
 from foolmeter.core.domain import VOLTS_PER_UNIT
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.files import atomic
+from foolmeter.core.files import atomic, read_arrays, read_outcomes
+from foolmeter.core.ownership import check_replaceable
 from foolmeter.core.records import Arrays, Record
 from foolmeter.report.tables import outcome_rows, write_csv
 
@@ -39,13 +39,14 @@ def chosen_runs(
 def successes(folder: Path, runs: list[Record]) -> Iterator[Arrays]:
     """Shards cut down to the fooled inputs: each once, from the strongest run that fooled it."""
     seen: set[int] = set()
-    for run in sorted(runs, key=lambda run: -(run["flip_rate"] or 0)):
+    sizes = list(dict.fromkeys(run["eps_text"] for run in runs))
+    for run in sorted(runs, key=lambda r: (sizes.index(r["eps_text"]), -(r["flip_rate"] or 0))):
         for name in run["adversarial"]:
-            with np.load(folder / name) as file:
-                new = (file["status"] == "fooled") & ~np.isin(file["index"], list(seen))
-                if new.any():
-                    seen.update(file["index"][new].tolist())
-                    yield {column: file[column][new] for column in file.files}
+            outcomes = read_outcomes(folder / name)
+            new = (outcomes["status"] == "fooled") & ~np.isin(outcomes["index"], list(seen))
+            if new.any():
+                seen.update(outcomes["index"][new].tolist())
+                yield {column: rows[new] for column, rows in read_arrays(folder / name).items()}
     if not seen:
         raise InputError("No input was fooled, so there is nothing to export.")
 
@@ -56,6 +57,7 @@ def as_epochs(results: Record, shards: Iterator[Arrays]) -> Any:
     Its code is the true label, or else the clean prediction: the label itself if that is a number.
     """
     import mne
+    import pandas
 
     data, classes, parts = results["data"], results["classes"], list(shards)
     if data["kind"] != "epochs":
@@ -67,13 +69,19 @@ def as_epochs(results: Record, shards: Iterator[Arrays]) -> Any:
     codes = np.array(classes["labels"], dtype=int) if numeric else np.arange(len(classes["labels"]))
     labels = joined.get("y", joined["before"])
     events = np.stack([joined["index"], np.zeros_like(labels), codes[labels]], 1)
-    names = {classes["names"][label]: int(codes[label]) for label in np.unique(labels)}
+    names = {_for_fif(classes["names"][label]): int(codes[label]) for label in np.unique(labels)}
     kind = "eeg" if data["unit"] in VOLTS_PER_UNIT else "misc"
-    info = mne.create_info(list(data["ch_names"]) or data["shape"][0], data["sfreq"] or 1, kind)
+    info = mne.create_info(
+        list(map(_for_fif, data["ch_names"])) or data["shape"][0], data["sfreq"] or 1, kind
+    )
     x = joined["X"].astype(np.float64) * VOLTS_PER_UNIT.get(data["unit"], 1)
-    metadata = list(outcome_rows(results, joined))
-    frame = import_module("pandas").DataFrame(metadata) if find_spec("pandas") else None
+    frame = pandas.DataFrame(list(outcome_rows(results, joined)))
     return mne.EpochsArray(x, info, events, event_id=names, metadata=frame, verbose="error")
+
+
+def _for_fif(name: str) -> str:
+    """FIF holds names in ASCII and parts them with colons and semicolons, so others are escaped."""
+    return re.sub(r"[^ -~]|[:;]", lambda match: f"\\u{ord(match[0]):04x}", name)
 
 
 def write_epochs(path: Path, epochs: Any) -> None:
@@ -81,7 +89,10 @@ def write_epochs(path: Path, epochs: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as drafts:
         epochs.save(Path(drafts) / path.name, fmt="double", verbose="error")
-        for part in Path(drafts).iterdir():  # MNE splits a file at 2 GB
+        parts = list(Path(drafts).iterdir())  # MNE splits a file at 2 GB
+        for part in parts:
+            check_replaceable(path.parent / part.name)
+        for part in parts:
             part.replace(path.parent / part.name)
 
 

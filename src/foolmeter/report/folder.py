@@ -7,10 +7,11 @@ from typing import Any
 
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_format
+from foolmeter.evaluation import gate
 from foolmeter.report import defences, export, tables, verdict
 from foolmeter.report.cautions import cautions
 from foolmeter.report.reproduction import Reproduction
-from foolmeter.report.saved import RESULTS, Saved
+from foolmeter.report.saved import RESULTS, Saved, reading_results
 
 
 class Entry(dict[str, Any]):
@@ -45,10 +46,7 @@ class Report(Saved):
     @property
     def passed(self) -> bool | None:
         """Whether the model met ``fail_under``; None if that was not given."""
-        least, robust = self.results["fail_under"], self.robust_balanced_accuracy
-        if least is None:
-            return None
-        return robust is not None and robust >= least and not verdict.model_errors(self.results)
+        return gate.passed(self.results)
 
     def html(self) -> str:
         from foolmeter.report.page import audit_page  # matplotlib takes a second to import
@@ -65,9 +63,21 @@ class Report(Saved):
         per_input: bool = False,
     ) -> Path:
         """Write results to a ``.csv``, or the inputs that fooled to a ``.fif`` or a folder."""
-        path, results = Path(path).expanduser(), self.results
+        with reading_results(self.folder / RESULTS):
+            return self._export(Path(path).expanduser(), attack, eps, defence, per_input)
+
+    def _export(
+        self, path: Path, attack: str | None, eps: str | None, defence: str | None, per_input: bool
+    ) -> Path:
+        results = self.results
         list(self._files())  # refuses a file outside the folder
+        if path.is_file() and path.name == results["data"]["name"]:
+            raise InputError(f"--out would overwrite {path}, the audited data. Use another name.")
         runs = export.chosen_runs(results, attack, eps, defence)
+        if not eps and path.suffix.lower() != ".csv":
+            # A flip at a smaller eps counts at the largest, so it is exported if no other is.
+            sizes = dict.fromkeys(run["eps_text"] for run in reversed(results["runs"]))
+            runs = [r for size in sizes for r in export.chosen_runs(results, attack, size, defence)]
         if path.suffix.lower() == ".csv":
             if attack or eps or defence:
                 results = results | {"runs": runs, "comparisons": []}
@@ -109,11 +119,9 @@ def load_saved(path: str | Path) -> Saved:
     file = file / RESULTS if file.is_dir() else file
     if not file.is_file():
         raise InputError(f"{file} does not exist. Name a folder that 'foolmeter audit' finished.")
-    try:
+    with reading_results(file):
         results = json.loads(file.read_bytes())
         check_format(results["format"], file)
         saved = (Reproduction if "paper" in results else Report)(results, file.parent)
         repr(saved)  # refuses any other JSON
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{file} does not hold an audit's results ({error}).") from error
     return saved

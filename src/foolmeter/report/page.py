@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
+from foolmeter.core.files import read_arrays
 from foolmeter.core.records import Record
 from foolmeter.report import (
     curves,
@@ -68,8 +68,7 @@ def _pictures(results: Record, folder: Path) -> Iterator[Picture | None]:
     )
     exhibits = {}
     for run in runs:
-        with np.load(folder / run["exhibit"]) as file:
-            exhibits[run["attack"]] = dict(file)
+        exhibits[run["attack"]] = read_arrays(folder / run["exhibit"])
     if runs and results["data"]["kind"] == "epochs":
         strongest = exhibits[runs[0]["attack"]]
         yield signal_figures.overlay(results, runs[0], strongest)

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from foolmeter.core.files import read_arrays
 from foolmeter.core.records import Record
 from foolmeter.report import drawing, signal_figures
 from foolmeter.report.drawing import Picture, embedded
@@ -36,8 +37,8 @@ def _eeg(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
             key=lambda one: (sets[one["data"]]["paradigm"] != paradigm, one["target"] != "DeepCNN"),
         )
         for chosen in ranked[:1]:
-            with np.load(folder / chosen["file"]) as file:
-                picture = draw(sets[chosen["data"]], {"attack": "synthesis"}, dict(file))
+            arrays = read_arrays(folder / chosen["file"])
+            picture = draw(sets[chosen["data"]], {"attack": "synthesis"}, arrays)
             assert picture is not None
             caption = (
                 f"{chosen['data']}, with {chosen['target']} as target and substitute. "
@@ -79,8 +80,7 @@ def _curves(curves: list[Record]) -> Picture:
 
 def _images(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
     for exhibit in results["exhibits"]:
-        with np.load(folder / exhibit["file"]) as file:
-            images = file["X"].transpose(0, 1, 3, 4, 2) / 255
+        images = read_arrays(folder / exhibit["file"])["X"].transpose(0, 1, 3, 4, 2) / 255
         answers = [
             [shorten(name, 20, placeholder="…") for name in row] for row in exhibit["answers"]
         ]

@@ -34,7 +34,7 @@ class Reproduction(Saved):
         for table in self.results["tables"]:
             write_csv(own / f"{Path(table['name']).name}.csv", paper_tables.csv_rows(table))
         for number, picture in self._figures.items():
-            with atomic(own / f"figure-{number}.png") as file:
+            with atomic(own / f"figure-{number}.png", named_by_key=True) as file:
                 file.write(base64.b64decode(picture.source.partition(",")[2]))
         return page
 

@@ -33,7 +33,7 @@ def print_summary(results: Record) -> None:
     for run in all_runs(results):
         queries = run["queries"]
         rates = (percent(run[name]) for name in RATES)
-        aside = run in results["comparisons"] or not run["black_box"]
+        aside = run in results["comparisons"]
         mean = queries["per_input_total"] / results["clean"]["n"]
         cost = (f"{queries['setup']:,}", f"{round(mean, 1):,g}") if run["black_box"] else ("–", "–")
         table.add_row(run_name(run), run["eps_text"], *rates, *cost, style="dim" if aside else None)

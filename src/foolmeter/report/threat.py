@@ -14,6 +14,8 @@ def threat_model(results: Record) -> list[tuple[str, str]]:
     if threat["generator"]:
         owned.append(f"A generator trained against {listed(threat['generator']['surrogates'])}.")
     sees = "The predicted label only" if threat["access"] == "labels" else "The scores"
+    named = any(not run["black_box"] for run in results["runs"])
+    gradients = " White box alone has the model's gradients." * named
     searching = "A search stops at its first success."
     if not any("stops" in run for run in results["runs"]):
         searching = "None of these attacks searches input by input; one that does may do better."
@@ -28,7 +30,7 @@ def threat_model(results: Record) -> list[tuple[str, str]]:
     return [
         ("Model", f"{model['name']}{scaled}. {_resizing(model, data)}".strip()),
         ("Data", f"{data['name']}: {_inputs(results)}. {data['division']}"),
-        ("The attacker sees", f"{sees}: no weights, architecture or true labels."),
+        ("The attacker sees", f"{sees}: no weights, architecture or true labels.{gradients}"),
         ("The attacker owns", " ".join(owned) or "No model of their own."),
         (
             "Query caps",

@@ -1,56 +1,43 @@
 """What an audit found, in plain words."""
 
 from foolmeter.core.records import Record
+from foolmeter.evaluation.gate import model_errors, why_inconclusive
 from foolmeter.report.defences import undefended
-from foolmeter.report.wording import NORM_NAMES, length, percent, size
+from foolmeter.report.wording import NORM_NAMES, length, percent, size, success
 
 NO_PROOF = "A failed attack proves no robustness: a stronger one may exist."
+FAR_AHEAD = 0.2
 
 
 def headline_case(results: Record) -> Record | None:
-    """The worst case at the largest eps, unless there is none that says anything."""
-    worst: Record | None = results["worst_case"][-1] if results["worst_case"] else None
-    if worst is None or worst["flip_rate"] is None or worst["attacks"] == ["noise"]:
-        return None
-    return worst
-
-
-def model_errors(results: Record) -> int:
-    """The most inputs on which the model gave no answer, at any one eps."""
-    return int(
-        max(
-            r["errors"] or 0
-            for r in [results["clean"], *results["worst_case"], *undefended(results)["runs"]]
-        )
-    )
+    """The worst case at the largest eps, unless the audit is inconclusive."""
+    return None if why_inconclusive(results) else dict(results["worst_case"][-1])
 
 
 def findings(results: Record) -> list[str]:
-    """The verdict. Its first sentence can stand alone."""
+    """The verdict in sentences. The first can stand alone."""
     results = undefended(results)
     worst, clean, kind = headline_case(results), results["clean"], results["data"]["kind"]
     if worst is None:
-        failed = any(run["failure"] for run in results["runs"])
-        why = "an attack could not be mounted" if failed else "no black-box attack was run"
-        return [
-            f"The audit is inconclusive, because {why}.",
-            *_references(results, results["runs"][-1]),
-        ]
-    runs = [r for r in results["runs"] if r["eps_text"] == worst["eps_text"] and r["black_box"]]
-    best = max(runs, key=lambda run: run["flip_rate"] or 0)
-    sentences = [
-        f"An attacker changes {percent(worst['flip_rate'])} of this model's predictions on "
-        f"{clean['n']:,} {kind}, with perturbations within {size(worst, results)}."
-    ]
-    if worst["robust_balanced_accuracy"] is not None:
+        verdict = f"The audit is inconclusive, because {why_inconclusive(results)}."
+        return [verdict, *_references(results, results["runs"][-1])]
+    runs = [run for run in results["runs"] if run["eps_text"] == worst["eps_text"]]
+    runs = [run for run in runs if run["attack"] in worst["attacks"]]
+    best = max(runs, key=lambda run: success(run) or 0)
+    sentences = [*filter(None, [ceiling_warning(results)]), _headline(worst, best, results)]
+    if (robust := worst["robust_balanced_accuracy"]) is not None:
+        at_most = worst.get("robust_balanced_accuracy_at_most", robust)
         sentences.append(
             f"Balanced accuracy falls from {percent(clean['balanced_accuracy'])} to "
-            f"{percent(worst['robust_balanced_accuracy'])}, counting an input only if it is right "
-            "before and after every attack."
+            f"{percent(robust)}, counting an input only if it is right before and after every "
+            "attack."
+            + f" With the untested ones, it could be {percent(at_most)}."
+            * (at_most > robust)
         )
-    if best["flip_rate"]:
+    if success(best) and best["black_box"]:
+        does = "succeeds on" if "target_rate" in best else "changes"
         sentences.append(
-            f"The strongest single attack, {best['attack']}, changes {percent(best['flip_rate'])} "
+            f"The strongest single attack, {best['attack']}, {does} {percent(success(best))} "
             f"with {_cost(best)}."
         )
     medians = [run["smallest"]["median"] for run in runs if "smallest" in run]
@@ -59,12 +46,54 @@ def findings(results: Record) -> list[str]:
         sentences.append(
             f"Half of the {kind} are fooled by {NORM_NAMES[worst['norm']]} {least} or less."
         )
-    if aimed := [run["target_rate"] for run in runs if run.get("target_rate") is not None]:
-        target = results["threat"]["target"]
-        sentences.append(
-            f"Up to {percent(max(aimed))} of the other inputs are turned into {target}."
-        )
     return sentences + _halving(runs) + _references(results, worst)
+
+
+def ceiling_warning(results: Record) -> str | None:
+    """A sentence to open with, if a white box that is outside the verdict does far more harm."""
+    if (worst := headline_case(results)) is None:
+        return None
+    least = results["fail_under"] or 0
+    for run in undefended(results)["comparisons"]:
+        if run["black_box"] or run["eps_text"] != worst["eps_text"] or success(run) is None:
+            continue
+        robust = run["robust_balanced_accuracy"]
+        would_fail = (
+            least
+            and not run.get("untested")
+            and robust < least <= worst["robust_balanced_accuracy"]
+        )
+        if would_fail or (success(run) or 0) - (success(worst) or 0) >= FAR_AHEAD:
+            return (
+                f"With the model's own gradients, an attacker succeeds on {percent(success(run))} "
+                f"of the {results['data']['kind']}, against {percent(success(worst))} without "
+                "them, so only the attacker's ignorance protects this model."
+            )
+    return None
+
+
+def gate_message(results: Record) -> str:
+    """What ``--fail-under`` decided, and why."""
+    if errors := model_errors(results):
+        return f"The model failed on {errors:,} inputs, so it cannot pass --fail-under."
+    if (worst := headline_case(results)) is None:
+        return f"The audit is inconclusive, because {why_inconclusive(results)}. It does not pass."
+    robust, least = worst["robust_balanced_accuracy"], results["fail_under"]
+    text = f"Robust balanced accuracy is {percent(robust)}, and {percent(least)} is required."
+    if warning := ceiling_warning(results):
+        return f"{warning} {text} Give --attack white-box to have the gate count those attacks."
+    return text
+
+
+def _headline(worst: Record, best: Record, results: Record) -> str:
+    who = "An attacker" if best["black_box"] else "An attacker with the model's gradients"
+    count, kind = results["clean"]["n"], results["data"]["kind"]
+    within = f"with perturbations within {size(worst, results)}"
+    if "target_rate" in worst:
+        target, rate = results["threat"]["target"], percent(worst["target_rate"])
+        return f"{who} makes this model answer {target} on {rate} of the other {kind}, {within}."
+    rate = percent(worst["flip_rate"])
+    return f"{who} changes {rate} of this model's predictions on {count:,} {kind}, {within}."
 
 
 def _cost(run: Record) -> str:
@@ -95,11 +124,11 @@ def _references(results: Record, at: Record) -> list[str]:
     for run in results["runs"] + results["comparisons"]:
         if run["eps_text"] != at["eps_text"] or run["flip_rate"] is None:
             continue
-        rate = percent(run["flip_rate"])
+        rate, does = percent(success(run)), "succeeds on" if "target_rate" in run else "changes"
         if run["attack"] == "noise":
-            sentences.append(f"Random noise of the same size changes {rate}.")
+            sentences.append(f"Random noise of the same size {does} {rate}.")
         elif not run["black_box"]:
-            sentences.append(f"With the model's own gradients (white box), {rate} change.")
+            sentences.append(f"White box, which has the model's own gradients, {does} {rate}.")
         elif run["limits"] != at["limits"]:
-            sentences.append(f"Limited to {run['limits']}, {run['attack']} changes {rate}.")
+            sentences.append(f"Limited to {run['limits']}, {run['attack']} {does} {rate}.")
     return sentences

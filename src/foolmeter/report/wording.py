@@ -8,6 +8,7 @@ PHASES = {
     "clean": "Judge: clean inputs",
     "setup": "Attacks: one-off queries",
     "per_input": "Attacks: per-input queries",
+    "decisions": "The model's decisions, where its scores take a separate call",
     "judging": "Judge: adversarial inputs, with those for the curves",
     "white_box": "White-box reference: gradient passes",
     "figures": "Figures: passes through the model's layers",
@@ -24,6 +25,11 @@ STOPS = {
 
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}%"
+
+
+def success(record: Record) -> float | None:
+    """A run's or a worst case's target rate if it has one, and otherwise its flip rate."""
+    return record.get("target_rate", record["flip_rate"])
 
 
 def interval(record: Record, name: str) -> str:

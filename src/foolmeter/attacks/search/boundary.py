@@ -26,7 +26,7 @@ def find_starts(
         tried = waiting & usable
         change = shape(others[tried] - hunt.x[rows[tried]])
         hunt.ask(rows[tried], hunt.constraint.restrict(change) if len(change) else change)
-    hunt.give_up(rows[hunt.smallest[rows].isinf()], Stop.NO_START)
+    hunt.give_up(rows[hunt.smallest[rows].isinf() & (hunt.left[rows] > 0)], Stop.NO_START)
 
 
 def _other_inputs(hunt: Hunt, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from foolmeter.attacks.base import Kit
+from foolmeter.core.coarseness import is_coarse, two_best
 from foolmeter.core.constraints import NORMS, Constraint
 from foolmeter.core.losses import margin
 from foolmeter.core.oracle import Oracle, rows_per_call
@@ -15,8 +17,10 @@ from foolmeter.core.records import FAILED
 from foolmeter.core.rounding import SLACK
 from foolmeter.core.spatial import per_input
 
-CLEAN_VOTES, CONFIRMATIONS = 5, 3
+CLEAN_VOTES, CONFIRMATIONS = 9, 3
 MOST_TIES = 250
+# A score can look rounded by chance, so an input's scores count as such only when this many do.
+FEWEST_ROUNDED, ROUNDED_SHARE = 3, 0.02
 
 
 class Stop(IntEnum):
@@ -56,8 +60,10 @@ class Hunt:
         kit: Kit,
         rng: torch.Generator,
         scored: bool,
+        needs_scores: bool = False,
         show: Callable[[float], None] = lambda share: None,
     ) -> None:
+        self._needs_scores = needs_scores
         self.x, self.constraint, self.kit, self.rng = x, constraint, kit, rng
         self.scored, self._oracle, self._show = scored, oracle, show
         self.budget = int(oracle.remaining_by_input.max())
@@ -67,6 +73,7 @@ class Hunt:
         self.smallest = torch.full_like(self.bound, torch.inf)
         everyone = torch.arange(len(x), device=x.device)
         self.stop, self.fooled_at, self.ties, self._all_ties = x.new_zeros(4, len(x)).long()
+        self._heard: list[tuple[np.ndarray, np.ndarray]] = []
         aim = None if kit.target is None else torch.full_like(everyone, kit.target)
         self.labels, scores = self._ask_clean(everyone, aim)
         self._focus = self.labels.clamp_min(0) if aim is None else aim
@@ -117,6 +124,7 @@ class Hunt:
         reply = Reply(*parts)
         if self.scored:
             self._count_ties(rows, reply.margin)
+            self._heard.append((rows.cpu().numpy(), two_best(reply.scores)))
         return reply
 
     def portions(self, rows: Tensor, count: int) -> Iterator[int]:
@@ -132,6 +140,12 @@ class Hunt:
         empty = self.smallest[rows].isinf()
         self.best[rows[empty]] = change[empty]
 
+    def fools(self, labels: Tensor, inputs: Tensor | slice = slice(None)) -> Tensor:
+        """Whether each of these answers about these inputs is a success."""
+        if self.kit.target is not None:
+            return labels == self.kit.target
+        return (labels != self.labels[inputs]) & (labels != FAILED)
+
     def give_up(self, rows: Tensor, why: Stop) -> None:
         self.stop[rows] = why
 
@@ -139,9 +153,21 @@ class Hunt:
         """A `Stop` for each input."""
         spent = self._oracle.spent_by_input.to(self.stop.device)
         flat = (2 * self._all_ties >= spent - 1) & (spent > 2)
+        flat |= self._coarse_answers().to(spent.device) >= (ROUNDED_SHARE * spent).clamp_min(
+            FEWEST_ROUNDED
+        )
+        flat &= self._needs_scores | (self.stop == Stop.NO_START)
         return self.stop.masked_fill(flat, Stop.FLAT_SCORES).masked_fill(
             self.fooled_at > 0, Stop.FOOLED
         )
+
+    def _coarse_answers(self) -> Tensor:
+        """How many of the scores that were told about each input look rounded."""
+        if not self._heard:
+            return torch.zeros(len(self.x))
+        inputs = np.concatenate([rows.repeat(pair.shape[2]) for rows, pair in self._heard])
+        pairs = np.concatenate([pair.reshape(2, -1) for _, pair in self._heard], axis=1)
+        return torch.from_numpy(np.bincount(inputs, is_coarse(*pairs), len(self.x)))
 
     def _ask_clean(self, rows: Tensor, aim: Tensor | None) -> tuple[Tensor, Tensor]:
         """A model that answers at random is asked several times, if the budget can bear it."""
@@ -149,10 +175,6 @@ class Hunt:
         labels, scores = zip(*(self._send(self.x, rows, aim) for _ in range(votes)), strict=True)
         commonest, vote = torch.stack(labels).mode(0)
         told = torch.stack(scores)[vote, rows]
-        # One bad row fails its whole call, so ask once more about those that got no answer.
-        if len(again := rows[commonest == FAILED]) and self.budget > votes:
-            focus = None if aim is None else aim[again]
-            commonest[again], told[again] = self._send(self.x[again], again, focus)
         return commonest, told
 
     def _send(self, sent: Tensor, inputs: Tensor, focus: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -163,8 +185,7 @@ class Hunt:
         return labels, scores
 
     def _reply(self, inputs: Tensor, labels: Tensor, scores: Tensor) -> Reply:
-        clean, target = self.labels[inputs], self.kit.target
-        fooled = (labels != clean) & (labels != FAILED) if target is None else labels == target
+        clean, target, fooled = self.labels[inputs], self.kit.target, self.fools(labels, inputs)
         if not self.scored:
             return Reply(labels, scores, fooled, scores.new_full((len(labels),), torch.nan))
         return Reply(labels, scores, fooled, margin(scores, clean.clamp_min(0), target))
@@ -192,4 +213,5 @@ class Hunt:
         self._last_margin[rows] = margins[:, -1]
         self._all_ties[rows] += tied.sum(1)
         self.ties[rows] = (self.ties[rows] + tied.sum(1)) * tied.all(1)
-        self.give_up(rows[self.ties[rows] >= MOST_TIES], Stop.FLAT_SCORES)
+        if self._needs_scores:
+            self.give_up(rows[self.ties[rows] >= MOST_TIES], Stop.FLAT_SCORES)

@@ -14,7 +14,8 @@ from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import Meter, Oracle
+from foolmeter.core.meter import Meter
+from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import Arrays, Record
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream

@@ -64,8 +64,9 @@ def prepare_sets(
         for source in _sources(spec, study.size, how, published):
             data = _standardised(_checked(source.data, study), source, published)
             key = key_of(data.key, data.y, data.subjects, data.classes)
-            if not (study.root / (file := f"data/{key}.npz")).exists():
-                write_npz(study.root / file, as_arrays(data))
+            write_npz(
+                study.root / (file := f"cells/data-{key}.npz"), as_arrays(data), named_by_key=True
+            )
             people = () if data.subjects is None else tuple(dict.fromkeys(data.subjects.tolist()))
             twins = sum(known.name.partition(" #")[0] == data.name for known in sets)
             name = f"{data.name} #{twins + 1}" if twins else data.name

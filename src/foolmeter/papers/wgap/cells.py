@@ -11,7 +11,6 @@ from torch import Tensor
 from foolmeter.core import distortion
 from foolmeter.core.features import find_blocks
 from foolmeter.core.journal import Journal
-from foolmeter.core.oracle import Meter
 from foolmeter.core.samples import to_stored, to_tensor
 from foolmeter.core.streams import stream
 from foolmeter.evaluation.exhibits import feature_change
@@ -77,7 +76,7 @@ def search(column: str, number: int, study: ImageStudy, journal: Journal) -> Mad
     options |= {"surrogate": study.model(SURROGATE), "device": study.device}
     case = open_case(read_brief(study.model(column), image, read_options(options)), study.store)
     started = time.process_time()
-    rows = execute(Bench(case, study.store), case.runs[0]).shards[0].read()
+    rows = execute(Bench(case), case.runs[0]).shards[0].read()
     record = {
         name: np.nan_to_num(rows[name]).tolist()
         for name in (*DISTORTIONS, "before", "after", "queries")
@@ -88,7 +87,7 @@ def search(column: str, number: int, study: ImageStudy, journal: Journal) -> Mad
 def ask(column: str, cells: Sequence[str], study: ImageStudy, journal: Journal) -> Made:
     """A model's answers to the images that other cells made; with no cells, to the clean ones."""
     examined = study.examined(column)
-    judge = Judge(Meter(examined.reading, journal), study.settings.votes if examined.random else 1)
+    judge = Judge(examined.meter(journal), study.settings.votes if examined.random else 1)
     batches = _stored_batches(study, cells) if cells else _batches(study)
     return {"labels": torch.cat([judge.predict(x) for x in batches]).tolist()}, {}
 

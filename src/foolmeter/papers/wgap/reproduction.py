@@ -144,7 +144,9 @@ def _pictures(grid: ImageGrid) -> list[Record]:
     classes = study.model("inception").classes
     assert classes is not None
     write_npz(
-        study.root / (file := f"cells/pictures-{key_of(*images)}.npz"), {"X": np.stack(images)}
+        study.root / (file := f"cells/pictures-{key_of(*images)}.npz"),
+        {"X": np.stack(images)},
+        named_by_key=True,
     )
     names = [[classes.names[label] for label in labels[:count]] for labels in answers]
     return [{"file": file, "methods": ["Original", *shown], "answers": names}]
