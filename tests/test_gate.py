@@ -59,7 +59,7 @@ def test_a_white_box_that_is_named_counts_in_the_gate(attacks):
 def test_an_unnamed_white_box_that_is_far_ahead_opens_the_page(cli, tmp_path):
     np.savez(tmp_path / "data.npz", X=X, y=Y)
     (tmp_path / "my.py").write_text("from tests.toys import Signs\nmodel = Signs().module()")
-    options = ["--eps", "0.1", "--queries", "0", "--queries-per-input", "2", "--fail-under", "0.6", "--out"]
+    options = "--eps", 0.1, "--queries", 0, "--queries-per-input", 2, "--fail-under", 0.6, "--out"
     status, text = cli("audit", tmp_path / "my.py:model", tmp_path / "data.npz", *options, tmp_path)
     opening = "With the model's own gradients"
     assert status == 0 and text.partition("Report: ")[2].split(" ", 1)[1].count(opening) == 1

@@ -24,7 +24,8 @@ def is_inconclusive(report, reason):
 def test_a_model_that_takes_one_batch_size_fails_with_status_3(cli, tmp_path):
     np.savez(tmp_path / "data.npz", X=X[:64], y=Y[:64])
     (tmp_path / "my.py").write_text(
-        "from tests.toys import Signs\ndef model(x):\n    assert len(x) == 64\n    return Signs()(x)"
+        "from tests.toys import Signs\n"
+        "def model(x):\n    assert len(x) == 64\n    return Signs()(x)"
     )
     options = ["--attack", "square", "--access", "scores", "--eps", "0.5", "--fail-under", "0.6"]
     arguments = tmp_path / "my.py:model", tmp_path / "data.npz", *options, "--out", tmp_path / "a"

@@ -2,13 +2,14 @@
 
 import math
 import time
+import weakref
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import orjson
 
@@ -37,6 +38,7 @@ class Journal:
         self.seconds, self.pace = 0.0, math.inf
         self.seal: dict[str, Any] = {}
         self.saw_failure = False
+        self._file: IO[bytes] | None = None
         if path is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
             for line in path.read_bytes().splitlines() if path.exists() else ():
@@ -49,15 +51,25 @@ class Journal:
         """Record a ``phase`` with its ``rows``, or a ``question`` with its ``answer``."""
         if self.path is not None:
             text = orjson.dumps(entry)
-            with self.path.open("ab") as file:
-                # A break on both sides keeps an entry apart from a torn line or a stray byte.
-                file.write(b"\n" + _checksum(text) + text + b"\n")
+            if self._file is None:
+                self._file = self.path.open("ab")
+                weakref.finalize(self, self._file.close)
+            # A break on both sides keeps an entry apart from a torn line or a stray byte.
+            self._file.write(b"\n" + _checksum(text) + text + b"\n")
+            self._file.flush()
         self._count(entry)
 
     def finish(self, seconds: float, seal: dict[str, Any]) -> None:
         """Record the end of the task. Its totals make up for any line that is later damaged."""
         pace = self.pace if math.isfinite(self.pace) else None
         self.enter(seconds=seconds, pace=pace, seal=seal, totals=dict(self.rows))
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the file and of the stored answers. The counts stay readable."""
+        if self._file is not None:
+            self._file.close()
+        self._file, self.answers = None, {}
 
     @contextmanager
     def sending(self, phase: str, rows: int) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The only way to the audited model. Every row is counted here before it is sent."""
 
+import heapq
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,7 +8,6 @@ import torch
 from torch import Tensor
 
 from foolmeter.core.coarseness import is_coarse, is_rounded, two_best
-from foolmeter.core.devices import full_precision
 from foolmeter.core.errors import ModelError, UnreachableError
 from foolmeter.core.journal import Journal
 from foolmeter.core.records import FAILED
@@ -90,7 +90,7 @@ class Meter:
             part = x[start : start + rows_per_call(x, self._batch_size)]
             counted_as, sent = "retries" if start < sent else phase, max(sent, start + len(part))
             try:
-                with self.journal.sending(counted_as, len(part)), torch.no_grad(), full_precision():
+                with self.journal.sending(counted_as, len(part)), torch.no_grad():
                     parts.append(self._unless_degraded(call(part)))
             except UnreachableError:
                 raise
@@ -101,7 +101,7 @@ class Meter:
                 parts.append(Answers(torch.tensor([FAILED])))
             start += len(part)
         answers = _joined(parts, x.device)
-        self.journal.saw_failure |= bool((answers.labels == FAILED).any())
+        self.journal.saw_failure |= FAILED in answers.labels.tolist()
         return answers
 
     def _unless_degraded(self, answers: Answers) -> Answers:
@@ -112,16 +112,19 @@ class Meter:
         if not self.fine_scores:
             enough = len(labels) >= FEWEST_TO_BE_FINE
             self.fine_scores = enough and not is_coarse(*two_best(scores)).any()
-        elif is_rounded(*two_best(scores)).all():
+        elif all(is_rounded(*heapq.nlargest(2, row.tolist())) for row in scores):
             return Answers(torch.full_like(labels, FAILED), torch.full_like(scores, torch.nan))
         return answers
 
 
 def _joined(parts: list[Answers], device: torch.device) -> Answers:
+    if len(parts) == 1:
+        labels, scores = parts[0]
+        return Answers(labels.to(device), None if scores is None else scores.to(device))
     labels = torch.cat([torch.empty(0).long(), *(part.labels.cpu() for part in parts)]).to(device)
     scored = [part.scores for part in parts if part.scores is not None]
     if not scored:
         return Answers(labels)
     gap = torch.full_like(scored[0][:1], torch.nan)
-    scores = [gap.expand(len(p.labels), -1) if p.scores is None else p.scores for p in parts]
-    return Answers(labels, torch.cat(scores).to(device))
+    filled = [gap.expand(len(p.labels), -1) if p.scores is None else p.scores for p in parts]
+    return Answers(labels, torch.cat(filled).to(device))

@@ -1,5 +1,6 @@
 """An attacker's view of the model: what it may see, and how many queries it may make."""
 
+import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -7,7 +8,6 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from foolmeter.core.keys import key_of
 from foolmeter.core.meter import Answers as Answers
 from foolmeter.core.meter import Meter
 from foolmeter.core.meter import rows_per_call as rows_per_call
@@ -129,8 +129,9 @@ class Oracle:
     def _question(self, x: Tensor) -> str:
         """A key for a call. Sums of the values' bits, both ways, cost far less than a hash."""
         self._calls += 1
-        bits = x.flatten(1).view(torch.int32)
-        return key_of(self._calls, *(bits.sum(axis, dtype=torch.int32) for axis in (0, 1)))
+        bits = x.detach().flatten(1).view(torch.int32)
+        sums = [bits.sum(axis, dtype=torch.int32).cpu().numpy() for axis in (0, 1)]
+        return f"{self._calls}-{zlib.crc32(sums[0]):08x}{zlib.crc32(sums[1]):08x}"
 
     def _charge(self, count: int, inputs: Tensor | None) -> str:
         if inputs is None:

@@ -62,6 +62,7 @@ class Examined:
         return Meter(self.reading, journal, size, self.random, self.scores_agree, self.fine_scores)
 
 
+@full_precision()
 def examine(
     model: Model, data: Samples, named: Sequence[str], journal: Journal, batch_size: int
 ) -> Examined:
@@ -119,7 +120,7 @@ def _first_output(
         outputs = []
         for part in parts:
             try:
-                with journal.sending("checks", len(part)), torch.no_grad(), full_precision():
+                with journal.sending("checks", len(part)), torch.no_grad():
                     outputs.append(call(model, part))
             except UnreachableError:
                 raise

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.devices import full_precision
 from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Arrays
 from foolmeter.core.samples import to_stored
@@ -51,6 +52,7 @@ class Judge:
         rows = {name: values.cpu().numpy() for name, values in columns.items()}
         return {"X": to_stored(adversarial)} | statuses(rows["before"], rows["after"], {}) | rows
 
+    @full_precision()
     def _ballots(self, x: Tensor, phase: str) -> Tensor:
         asked = [self.meter.decisions(x, phase).labels for _ in range(self.votes)]
         return torch.stack(asked, dim=1)

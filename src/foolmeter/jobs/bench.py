@@ -13,6 +13,7 @@ from foolmeter import __version__
 from foolmeter.attacks.base import Kit
 from foolmeter.core import progress
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.devices import full_precision
 from foolmeter.core.errors import ModelError
 from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
@@ -55,7 +56,7 @@ class Bench:
 
     def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
         """A stored task, in which a random defence's or module's draws are seeded too."""
-        with seeded(stream(self.options.seed, name)):
+        with seeded(stream(self.options.seed, name)), full_precision():
             finished = self.store.task(name, work)
         self.seconds_per_input = min(self.seconds_per_input, finished.journal.pace)
         return finished

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from foolmeter.core.devices import full_precision
 from foolmeter.core.keys import key_of
 from foolmeter.core.meter import Answers, Meter
 from foolmeter.core.records import FAILED, Arrays
@@ -22,6 +23,7 @@ SCORE_TOLERANCE = 1e-3
 CHANCE_ALLOWANCE = 0.15
 
 
+@full_precision()
 def identify(examined: Examined, source: str, store: Store, meter: Meter) -> Examined:
     """Give the model the key of its stored work, or else a key that no other model here has.
 

@@ -1,6 +1,7 @@
 """From the finished tasks to the contents of ``results.json``."""
 
 import platform
+from functools import cache
 from importlib.metadata import version
 
 import torch
@@ -60,6 +61,7 @@ def compile_results(plain: Trial, trials: list[Trial]) -> Record:
     }
 
 
+@cache
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
     return {"foolmeter": __version__, "python": platform.python_version(), **libraries}

@@ -57,6 +57,7 @@ class Store:
     def for_model(self, key: str, checks: Journal) -> "Store":
         """The same store, counting queries for this model. Its ledger takes over ``checks``."""
         store = self if self.account else Store(self.root, self._shared, key)
+        checks.close()
         if checks.path is not None and checks.path.exists():
             store._journal_folder.mkdir(parents=True, exist_ok=True)
             checks.path.replace(store._journal_folder / f"checks-{uuid.uuid4().hex}.jsonl")
@@ -108,6 +109,7 @@ class Store:
         is_recent = seal.get("opening") == self._opening
         if (is_recent or seal.get("lasting")) and seal["content"] == _content(path, not is_recent):
             self.reused += not is_recent
+            journal.close()
             return finished
         started = time.perf_counter()
         self.put(name, work(journal))
