@@ -1,4 +1,4 @@
-"""The options that say how DATA is read, and how a command comes to have them."""
+"""Declare the options that say how DATA is read, and add them to commands."""
 
 import inspect
 from collections.abc import Callable
@@ -34,13 +34,26 @@ def _declared(
         float | None, Option(metavar="HZ", help="The sampling rate of a file that states none.")
     ] = None,
     unit: Annotated[
-        str | None, Option(metavar="V|mV|uV", help="The unit of a file that states none.")
+        str | None,
+        Option(metavar="V|mV|uV", help="The true unit of a file that states none, or a wrong one."),
     ] = None,
     labels: Annotated[
         str | None, Option(metavar="FILE.npy", help="One label for each input.")
     ] = None,
+    signal: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The XDF stream or MATLAB variable that holds the EEG."),
+    ] = None,
+    markers: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column, stream or variable that holds the events."),
+    ] = None,
+    bits: Annotated[
+        int | None,
+        Option(metavar="N", help="The bits that 16-bit images use.  [default: from their values]"),
+    ] = None,
 ) -> None:
-    """Only its signature is used."""
+    """Declare the data options. This is never called, and only its signature is used."""
 
 
 def with_options(
@@ -66,7 +79,7 @@ with_data_options = with_options(_declared)
 
 
 def with_data_read(given: dict[str, Any]) -> dict[str, Any]:
-    """A command's parameters, with DATA read according to its options."""
+    """Return a command's parameters, with DATA read and its options removed."""
     from foolmeter.core import progress
     from foolmeter.data.load import load_data
     from foolmeter.data.preparation import take_preparation

@@ -1,1 +1,1 @@
-"""Readers, splits and simulated data."""
+"""Read EEG and images from files and Python objects, split data sets, and simulate data."""

@@ -1,52 +1,41 @@
-"""Check arrays, from wherever they came, and make `Samples` of them."""
+"""Check arrays from any source, and make `Samples` of them."""
 
-import re
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from foolmeter.core import progress
 from foolmeter.core.domain import GREY_LEVELS, Domain, standard_unit
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.records import Rows
-from foolmeter.core.samples import ArraySource, Classes, Samples, label_text
+from foolmeter.core.samples import ArraySource, Samples, label_text
+from foolmeter.data.labels import ONE_LABEL_EACH, from_one_hot, index_labels
+from foolmeter.data.sizes import check_size
 
 PIXEL_TOLERANCE = 1e-4
 FIELDS = ("X", "y", "subject", "sfreq", "unit", "ch_names", "class_names", "simulated")
-MAX_ARRAY_BYTES = 32 * 2**30
-# "1,000" is left out, as it may be one or a thousand.
-_NUMBER = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|(?:[.,]\d+e[-+]?|e[-+])\d\d?)?", re.IGNORECASE)
-
-
-def check_size(what: str, size: int) -> None:
-    if size > MAX_ARRAY_BYTES:
-        raise InputError(
-            f"{what} declares {size / 2**30:.0f} GiB. The limit is {MAX_ARRAY_BYTES // 2**30} GiB."
-        )
+SIGNAL_FIELDS = {"sfreq", "unit", "ch_names"}
 
 
 def known_fields(name: str, arrays: Mapping[str, Any]) -> dict[str, str]:
-    """For each field, the key that holds it, in any letter case and singular or plural."""
+    """Map each of `FIELDS` to the key that holds it, in any letter case, singular or plural."""
     keys = {key.casefold().removesuffix("s"): key for key in arrays}
     found = {f: keys[stem] for f in FIELDS if (stem := f.casefold().removesuffix("s")) in keys}
     if "X" not in found:
-        raise InputError(f"{name} has no array named X. It holds: {listed(arrays) or 'nothing'}.")
+        raise InputError(
+            f"{name} has no array named X. It holds: {listed(arrays) or 'nothing'}. "
+            "Save the inputs under the name X."
+        )
     return found
 
 
-def typed_labels(texts: Sequence[str]) -> np.ndarray:
-    """Integers if every label reads as one. Otherwise "Cat" and "cat" are one, as first spelt."""
-    numbers = [Fraction(text.replace(",", ".")) for text in texts if _NUMBER.fullmatch(text)]
-    if len(numbers) == len(texts) and all(number.denominator == 1 for number in numbers):
-        return np.array([int(number) for number in numbers])
-    spellings: dict[str, str] = {}
-    return np.array([spellings.setdefault(text.casefold(), text) for text in texts])
+def from_arrays(name: str, fields: dict[str, Any], is_eeg: bool = False) -> Samples:
+    """Make `Samples` of ``fields``, which holds ``X`` and any of the other `FIELDS`.
 
-
-def from_arrays(name: str, fields: dict[str, Any]) -> Samples:
-    """``fields`` holds ``X`` and any of the other `FIELDS`."""
+    ``X`` is epochs × channels × times, or images with their channels first or last. A uint8 array
+    with three axes holds grey images, unless ``is_eeg`` or a rate, a unit or channels are given.
+    """
     given = {key: _array(name, key, value) for key, value in fields.items() if value is not None}
     x = given["X"]
     if x.ndim not in (3, 4) or x.size == 0 or x.dtype.kind not in "fiu":
@@ -54,6 +43,8 @@ def from_arrays(name: str, fields: dict[str, Any]) -> Samples:
             f"X in {name} is {x.dtype} of shape {shape_text(x.shape)}. Expected numbers, as "
             "epochs × channels × times or images × channels × height × width."
         )
+    if x.ndim == 3 and not is_eeg and not SIGNAL_FIELDS & given.keys():
+        x = _grey_images_or_epochs(name, x)
     ch_names = tuple(label_text(one) for one in np.ravel(given.get("ch_names", ())))
     if x.ndim == 3 and ch_names and len(ch_names) != x.shape[1]:
         raise InputError(
@@ -62,7 +53,7 @@ def from_arrays(name: str, fields: dict[str, Any]) -> Samples:
         )
     x = _signals(name, x, ch_names) if x.ndim == 3 else _images(name, x)
     unit = standard_unit(label_text(given["unit"].flat[0])) if "unit" in given else None
-    domain = Domain(x.shape[1], x.ndim - 2, _rate(name, given.get("sfreq")), unit, ch_names)
+    domain = Domain(x.shape[1], x.ndim - 2, stated_rate(name, given.get("sfreq")), unit, ch_names)
     y, classes, subjects = None, None, None
     if "y" in given:
         y, classes = index_labels(name, _column(name, "y", given, len(x)), given.get("class_names"))
@@ -72,15 +63,8 @@ def from_arrays(name: str, fields: dict[str, Any]) -> Samples:
     return Samples(name, domain, ArraySource(x), np.arange(len(x)), y, classes, subjects, simulated)
 
 
-def _array(name: str, key: str, value: Any) -> np.ndarray:
-    try:
-        array = np.asarray(value.detach().cpu() if isinstance(value, Tensor) else value)
-        return np.array(array.tolist()) if array.dtype == object else array
-    except ValueError as error:
-        raise InputError(f"The rows of {key} in {name} are not all of one shape.") from error
-
-
-def _rate(name: str, value: np.ndarray | None) -> float | None:
+def stated_rate(name: str, value: np.ndarray | None) -> float | None:
+    """Return the sampling rate in Hz that an array of one number states."""
     if value is None:
         return None
     if value.size != 1 or value.dtype.kind not in "fiu" or not 0 < value.flat[0] < np.inf:
@@ -88,11 +72,36 @@ def _rate(name: str, value: np.ndarray | None) -> float | None:
     return float(value.flat[0])
 
 
+def _array(name: str, key: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value.detach().cpu() if isinstance(value, Tensor) else value)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except ValueError as error:
+        advice = f"That is multi-label data, and {ONE_LABEL_EACH}" if key == "y" else "Crop them."
+        raise InputError(
+            f"The rows of {key} in {name} are not all of one shape. {advice}"
+        ) from error
+
+
+def _grey_images_or_epochs(name: str, x: np.ndarray) -> np.ndarray:
+    """Give a uint8 array a channel axis. Other types stay epochs, which is said if in doubt."""
+    if x.dtype == np.uint8:
+        return x[:, None]
+    white = 1 if x.dtype.kind == "f" else GREY_LEVELS
+    if x.shape[1] == x.shape[2] and x[0].min() >= 0 and x[0].max() <= white:
+        progress.say(
+            f"Reading X of {name}, {x.dtype} of shape {shape_text(x.shape)}, as EEG epochs. If "
+            "it holds grey images, give it a channel axis: X[:, None]."
+        )
+    return x
+
+
 def _column(name: str, key: str, given: dict[str, np.ndarray], count: int) -> np.ndarray:
+    """Return ``given[key]`` as one value for each of ``count`` inputs."""
     values = given[key]
-    if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "fiub":
-        one_hot = np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
-        values = values.argmax(1) if one_hot else values
+    is_matrix = values.ndim == 2 and len(values) == count and values.shape[1] > 1
+    if key == "y" and is_matrix and values.dtype.kind in "fiub":
+        values = from_one_hot(name, values)
     if values.shape not in {(count,), (count, 1), (1, count)}:
         raise InputError(
             f"{key} in {name} has shape {shape_text(values.shape)}, but X has {count} inputs. "
@@ -101,11 +110,17 @@ def _column(name: str, key: str, given: dict[str, np.ndarray], count: int) -> np
     values = values.ravel()
     missing = ~np.isfinite(values) if values.dtype.kind == "f" else np.equal(values, None)  # type: ignore[call-overload]
     if missing.any():
-        raise InputError(f"{key} in {name} is missing (NaN) for input {missing.argmax()}.")
+        raise InputError(
+            f"{key} in {name} is missing (NaN) for input {missing.argmax()}, counting from 0. "
+            "Fill it in, or drop that input."
+        )
     return values
 
 
 def _signals(name: str, x: np.ndarray, ch_names: tuple[str, ...]) -> np.ndarray:
+    """Return epochs as contiguous float32, after checking that every value is finite."""
+    if x.dtype != np.float32 or not x.flags.c_contiguous:
+        check_size(f"As float32, X in {name} needs", 4 * x.size)
     with np.errstate(over="ignore"):
         x = np.ascontiguousarray(x, dtype=np.float32)
     if not np.isfinite([x.min(), x.max()]).all():
@@ -119,12 +134,15 @@ def _signals(name: str, x: np.ndarray, ch_names: tuple[str, ...]) -> np.ndarray:
 
 
 def _images(name: str, x: np.ndarray) -> np.ndarray:
+    """Return images as contiguous uint8 of shape ``(n, channels, height, width)``."""
     if x.shape[1] not in (1, 3) and x.shape[3] in (1, 3):
         x = x.transpose(0, 3, 1, 2)
+    if x.dtype != np.uint8 or not x.flags.c_contiguous:
+        check_size(f"As 8-bit images, X in {name} needs", x.size)
     low, high = x.min(), x.max()
     if np.isnan(low):
         first = np.isnan(x).reshape(len(x), -1).any(1).argmax()
-        raise InputError(f"{name} has a NaN in image {first}, counting from 0.")
+        raise InputError(f"{name} has a NaN in image {first}, counting from 0. Drop or repair it.")
     white = 1 if x.dtype.kind == "f" else GREY_LEVELS
     if low < -PIXEL_TOLERANCE or high > white + PIXEL_TOLERANCE:
         raise InputError(
@@ -139,25 +157,3 @@ def _images(name: str, x: np.ndarray) -> np.ndarray:
     if white == 1:
         x = np.stack([np.rint(image * GREY_LEVELS).astype(np.uint8) for image in x])
     return np.ascontiguousarray(x, dtype=np.uint8)
-
-
-def index_labels(
-    name: str, values: np.ndarray, class_names: np.ndarray | None = None
-) -> tuple[Rows, Classes]:
-    """Number the labels in sorted order, and pair them with their names."""
-    distinct, y = np.unique(values, return_inverse=True)
-    labels = tuple(label_text(value) for value in distinct)
-    names = () if class_names is None else tuple(map(label_text, class_names.ravel()))
-    if len(set(names)) < len(names):
-        raise InputError(f"class_names in {name} repeats a name: {listed(names)}.")
-    if not names or (distinct.dtype.kind in "US" and set(labels) <= set(names)):
-        return y, Classes(labels, labels)
-    if len(names) == len(labels):
-        return y, Classes(labels, names)
-    positions = tuple(str(position) for position in range(len(names)))
-    if not set(labels) <= set(positions):
-        raise InputError(
-            f"{name} has the labels {listed(labels)}, but {len(names)} class_names "
-            f"({listed(names)}). Give one name for each label, in sorted order."
-        )
-    return np.array([int(label) for label in labels])[y], Classes(positions, names)

@@ -1,4 +1,4 @@
-"""MATLAB files: FieldTrip's epochs, plain arrays, and the events of EEGLAB's epochs."""
+"""Read epochs from MATLAB files: FieldTrip's structures, plain arrays, and EEGLAB's events."""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +7,9 @@ import numpy as np
 
 from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.samples import label_text
-from foolmeter.data.arrays import check_size, known_fields, typed_labels
+from foolmeter.data.arrays import known_fields
+from foolmeter.data.labels import typed_labels
+from foolmeter.data.sizes import check_size
 
 SYNONYMS = {
     "data": "X",
@@ -20,31 +22,32 @@ SYNONYMS = {
 
 
 def read_variables(path: Path) -> dict[str, Any]:
+    """Return every variable of the file, with structs as dicts and cells as lists."""
     from pymatreader import read_mat
 
-    check_size(path.name, path.stat().st_size)
+    check_size(f"Reading {path.name} needs", path.stat().st_size)
     try:
         return {name: value for name, value in read_mat(path).items() if not name.startswith("__")}
-    except Exception as error:  # SciPy and h5py each raise many kinds
+    except Exception as error:  # SciPy and h5py each raise many kinds of error.
         raise InputError(f"{path} cannot be read as a MATLAB file: {error}") from error
 
 
 def variable_names(path: Path) -> list[str]:
-    """From the headers alone, unless the file is of MATLAB's version 7.3."""
+    """Return the names of the variables. Only a file of version 7.3 is read whole for that."""
     from scipy.io import whosmat
 
     try:
         return [name for name, *_ in whosmat(path)]
-    except Exception:  # reading it whole then names the fault
+    except Exception:  # If the file is damaged, reading it whole names the fault.
         return list(read_variables(path))
 
 
-def read_mat(path: Path) -> tuple[dict[str, Any], float]:
-    """The fields of our ``.npz``, and the time of each epoch's first sample."""
-    variables = read_variables(path)
-    structures = {
-        n: v for n, v in variables.items() if isinstance(v, dict) and {"trial", "label"} <= set(v)
-    }
+def epochs_in(path: Path, variables: dict[str, Any]) -> tuple[dict[str, Any], float] | None:
+    """Return the fields of foolmeter's ``.npz``, and the time in seconds of the first sample.
+
+    The result is None if the variables hold no epochs, as those of a continuous recording do not.
+    """
+    structures = {n: v for n, v in variables.items() if _is_fieldtrip(v)}
     if len(structures) > 1:
         raise InputError(
             f"{path} holds several FieldTrip data sets: {listed(structures)}. Save one alone."
@@ -54,6 +57,8 @@ def read_mat(path: Path) -> tuple[dict[str, Any], float]:
     renamed = {
         SYNONYMS.get(name.casefold(), name): value for name, value in variables.items()
     } | variables
+    if not any(name.casefold() == "x" and _is_batch(value) for name, value in renamed.items()):
+        return None
     fields = {field: renamed[key] for field, key in known_fields(path.name, renamed).items()}
     if isinstance(x := fields["X"], np.ndarray) and x.ndim == 3 and "y" in fields:
         fields["X"] = _trials_first(path, x, len(np.atleast_1d(fields["y"])))
@@ -62,8 +67,22 @@ def read_mat(path: Path) -> tuple[dict[str, Any], float]:
     return fields, 0.0
 
 
+def _is_batch(value: Any) -> bool:
+    """Whether this is an array of epochs or images, or a cell array with one in each cell."""
+    if isinstance(value, list):
+        return all(isinstance(one, np.ndarray) for one in value)
+    return np.ndim(value) > 2
+
+
+def _is_fieldtrip(value: Any) -> bool:
+    """Whether this is a struct with FieldTrip's fields, whose trials are signals, not positions."""
+    if not isinstance(value, dict) or not {"trial", "label"} <= set(value):
+        return False
+    return isinstance(value["trial"], list) or np.ndim(value["trial"]) > 1 or "time" in value
+
+
 def _trials_first(path: Path, x: np.ndarray, trials: int) -> np.ndarray:
-    """MATLAB's users often keep channels × times × trials."""
+    """Return trials × channels × times, from that or from MATLAB's channels × times × trials."""
     if x.shape[0] == x.shape[2] == trials:
         raise InputError(
             f"X in {path} is {shape_text(x.shape)} with {trials} labels, so either end could be "
@@ -73,6 +92,7 @@ def _trials_first(path: Path, x: np.ndarray, trials: int) -> np.ndarray:
 
 
 def _fieldtrip(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
+    """Return the fields of a FieldTrip structure, labelled by the first column of trialinfo."""
     channels, times = np.ravel(data["label"]), data.get("time", [0.0])
     times = np.ravel(times[0] if isinstance(times, list) else times)
     trials = (
@@ -92,7 +112,7 @@ def _fieldtrip(data: dict[str, Any]) -> tuple[dict[str, Any], float]:
 
 
 def locking_events(path: Path, eeg: dict[str, Any]) -> np.ndarray | None:
-    """For each of EEGLAB's epochs, the event at time zero. MNE would join all events within it."""
+    """Return the event at time zero of each EEGLAB epoch. MNE would join all events within it."""
     epochs, labels = eeg.get("epoch"), []
     if not isinstance(epochs, dict) or not {"eventtype", "eventlatency"} <= set(epochs):
         return None
@@ -100,7 +120,7 @@ def locking_events(path: Path, eeg: dict[str, Any]) -> np.ndarray | None:
         zip(epochs["eventtype"], epochs["eventlatency"], strict=True)
     ):
         if not np.size(latencies):
-            raise InputError(f"Epoch {number} of {path} has no event, counting from 0.")
+            raise InputError(f"Epoch {number} of {path} has no event, counting from 0. Remove it.")
         labels.append(
             label_text(
                 np.ravel(np.array(kinds, dtype=object))[np.abs(np.ravel(latencies)).argmin()]

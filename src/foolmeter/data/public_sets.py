@@ -1,4 +1,4 @@
-"""``moabb:NAME`` and ``moabb:NAME@1,2``: a public data set, or some of its subjects."""
+"""Read a public data set, ``moabb:NAME``, or some of its subjects, ``moabb:NAME@1,2``."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from foolmeter.data.recordings import Recording, from_recordings
 
 
 def read_moabb(spec: str, how: Preparation) -> Samples:
-    """MOABB downloads it. Its own events and window are the defaults."""
+    """Have MOABB download the data set, and cut it, by default at its own events and window."""
     catalogue = import_extra("moabb.datasets.utils", "moabb").dataset_list
     name, _, listing = spec.removeprefix("moabb:").partition("@")
     kinds = {kind.__name__.casefold(): kind for kind in catalogue}
@@ -32,10 +32,11 @@ def read_moabb(spec: str, how: Preparation) -> Samples:
 
 
 def _recordings(dataset: Any, subjects: list[Any]) -> Iterator[Recording]:
+    """Yield every run of these subjects, fetching one subject at a time."""
     for subject in subjects:
         try:
             sessions = dataset.get_data([subject])[subject]
-        except Exception as error:  # each set has its own downloader
+        except Exception as error:  # Each data set has its own downloader, with its own errors.
             raise InputError(
                 f"MOABB could not fetch subject {subject} of {dataset.code}: {error}"
             ) from error

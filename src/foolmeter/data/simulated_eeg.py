@@ -1,4 +1,4 @@
-"""Simulated multi-subject EEG: 1/f sources, mixed onto electrodes, with a class-dependent part."""
+"""Simulate EEG of several subjects, as 1/f sources and a class effect mixed onto electrodes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,21 +18,21 @@ def _wave(times: np.ndarray, peaks: np.ndarray, width: float) -> np.ndarray:
 
 
 def _p300(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """An early response to every flash, and a late positive one to targets."""
+    """Return two sources: an early response to every flash, and a late positive one to targets."""
     latency = rng.normal(rng.normal(0.34, 0.015), 0.025, len(y))
     early = -0.4 * _wave(times, np.full(len(y), 0.17), 0.025)
     return np.stack([early, 0.8 * y[:, None] * _wave(times, latency, 0.06)], axis=1)
 
 
 def _ern(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """After an error, a sharp negativity and then a broader positivity."""
+    """Return two sources that follow an error: a sharp negativity, then a broader positivity."""
     latency = rng.normal(rng.normal(0.26, 0.01), 0.015, len(y))
     waves = [-0.8 * _wave(times, latency, 0.03), 0.6 * _wave(times, latency + 0.14, 0.06)]
     return np.stack(waves, axis=1) * y[:, None, None]
 
 
 def _motor(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One mu rhythm for each limb, which fades while that limb is imagined."""
+    """Return a mu rhythm for each of four limbs, which fades while its movement is imagined."""
     shape = (len(y), 4, 1)
     hertz = rng.normal(rng.uniform(10, 12), 0.5, shape)
     rhythm = np.sin(2 * np.pi * (hertz * times + rng.uniform(size=shape)))
@@ -61,7 +61,11 @@ PARADIGMS = {
 def simulate_eeg(
     paradigm: str = "p300", subjects: int = 10, epochs: int = 240, channels: int = 16, seed: int = 0
 ) -> dict[str, Any]:
-    """The arrays of an ``.npz``, in microvolts at 128 Hz, with ``epochs`` for each subject."""
+    """Return simulated EEG as the arrays of foolmeter's ``.npz``.
+
+    ``paradigm`` is "p300", "ern" or "motor". ``X`` has the shape ``(subjects * epochs, channels,
+    times)``, and is in microvolts at 128 Hz.
+    """
     kind = look_up(PARADIGMS, paradigm, "paradigm")
     rng = np.random.default_rng(seed)
     times = np.arange(round(kind.seconds * SFREQ)) / SFREQ
@@ -92,7 +96,7 @@ def simulate_eeg(
 
 
 def _sunflower(count: int) -> np.ndarray:
-    """Points spread evenly over the unit disc, which stands for the scalp."""
+    """Return ``(count, 2)`` points spread evenly over the unit disc, which stands for the scalp."""
     turns = np.arange(count) * np.pi * (3 - np.sqrt(5))
     radii = np.sqrt((np.arange(count) + 0.5) / count)
     return np.stack([radii * np.cos(turns), radii * np.sin(turns)], axis=1)
@@ -101,13 +105,13 @@ def _sunflower(count: int) -> np.ndarray:
 def _lead_field(
     electrodes: np.ndarray, sources: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """How strongly each electrode sees each source, which every head shifts a little."""
+    """Return the ``(electrodes, sources)`` gains of one head, whose sources are moved a little."""
     moved = sources + rng.normal(0, 0.06, sources.shape)
     return np.exp(-np.square(electrodes[:, None] - moved).sum(-1) / 0.4)
 
 
 def _pink(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Unit-variance noise with 1/f power from 1 to 40 Hz."""
+    """Return noise of unit variance, with 1/f power from 1 to 40 Hz along its last axis."""
     hertz = np.fft.rfftfreq(2 * shape[-1], 1 / SFREQ)
     gain = ((hertz >= 1) & (hertz <= 40)) / np.sqrt(np.maximum(hertz, 1))
     white = rng.standard_normal((*shape[:-1], 2 * shape[-1]), dtype=np.float32)

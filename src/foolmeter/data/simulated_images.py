@@ -1,4 +1,4 @@
-"""Simulated pictures: one faint shape on a mottled, grainy background."""
+"""Simulate images, each of one faint shape on a mottled, grainy background."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ SHAPES = ("disc", "square", "ring", "cross")
 
 
 def simulate_images(count: int = 1500, side: int = 32, seed: int = 0) -> dict[str, Any]:
-    """The arrays of an ``.npz``: uint8 RGB images, and the shape that each shows."""
+    """Return the arrays of an ``.npz``: uint8 ``(count, 3, side, side)``, labelled by shape."""
     rng = np.random.default_rng(seed)
     y = rng.permutation(count) % len(SHAPES)
     grid = np.linspace(-1, 1, side)

@@ -1,1 +1,1 @@
-"""The query-synthesis paper's three data sets, read from their original files."""
+"""Read the three data sets of the query-synthesis paper from their original files."""

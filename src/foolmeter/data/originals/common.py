@@ -1,7 +1,7 @@
-"""What the three readers share: the check for missing files, and the way from a run to epochs."""
+"""Check an original data set for missing files, and turn its runs into epochs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +9,18 @@ import numpy as np
 
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.samples import Samples
-from foolmeter.data import shaping
+from foolmeter.data.cutting import filter_and_resample
 from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording, from_recordings
 
-# For each subject, the files that are expected, and those found for each.
+# This maps each subject to the names of its expected files, and each name to the files found.
 Inventory = dict[str, dict[str, list[Path]]]
 DECAY, WARM_UP, SMALLEST_SPREAD = 0.001, 1000, 1e-4
 
 
 @dataclass(frozen=True)
 class Run:
-    """A continuous signal in microvolts, with the sample and the label of each event."""
+    """A signal of ``(channels, times)`` in microvolts, with each event's sample and label."""
 
     name: str
     signal: np.ndarray
@@ -32,7 +32,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Original:
-    """``expected`` describes its files. ``runs`` is given one subject's, and all in the folder."""
+    """One of the paper's data sets, with the band (Hz), rate (Hz) and window (s) that it uses.
+
+    ``expected`` describes its files for messages, and ``inventory`` finds them. ``runs`` reads one
+    subject's files, and is also given all files of the folder, among which the labels may be.
+    """
 
     title: str
     expected: str
@@ -43,10 +47,14 @@ class Original:
     window: tuple[float, float]
 
     def is_among(self, files: list[Path]) -> bool:
+        """Whether any of these files belongs to this data set."""
         return any(any(found.values()) for found in self.inventory(files).values())
 
     def subjects(self, files: list[Path], whole: bool) -> tuple[dict[str, list[Path]], list[str]]:
-        """Each subject's files, and those of absent subjects, which ``whole`` does not allow."""
+        """Return the files of each subject that is present, and the file names of absent subjects.
+
+        A subject that lacks some files is an error. With ``whole``, an absent subject is one too.
+        """
         present, absent, lacking = {}, [], []
         for subject, found in self.inventory(files).items():
             missing = [name for name, paths in found.items() if not paths]
@@ -63,22 +71,23 @@ class Original:
         return present, absent
 
     def read(self, subjects: Mapping[str, list[Path]], files: list[Path], moving: bool) -> Samples:
-        """With ``moving``, each run is standardised by exponential moving averages first."""
+        """Cut the subjects' runs into epochs. With ``moving``, `moving_standard` comes first."""
         recordings = (
             self._recording(run, subject, moving)
             for subject, own in subjects.items()
             for run in self.runs(own, files)
         )
-        return from_recordings(self.title, recordings, Preparation(window=self.window))
+        data = from_recordings(self.title, recordings, Preparation(window=self.window))
+        return replace(data, files=tuple(path.absolute() for path in files))
 
     def _recording(self, run: Run, subject: str, moving: bool) -> Recording:
         import mne
 
-        how = Preparation(filter=self.band, resample=self.rate)
-        signal = shaping.filtered(run.signal, run.sfreq, how, run.name, continuous=True)
-        signal = shaping.resampled(signal, run.sfreq, how)
-        info = mne.create_info(list(run.channels), self.rate, "eeg")
-        raw = mne.io.RawArray(moving_standard(signal) if moving else signal, info, verbose="error")
+        info = mne.create_info(list(run.channels), run.sfreq, "eeg")
+        raw = mne.io.RawArray(run.signal, info, verbose="error")
+        filter_and_resample(raw, Preparation(filter=self.band, resample=self.rate), run.name)
+        if moving:
+            raw.apply_function(moving_standard, channel_wise=False, verbose="error")
         raw.set_annotations(
             mne.Annotations(run.samples / run.sfreq, 0, run.labels), verbose="error"
         )
@@ -86,7 +95,10 @@ class Original:
 
 
 def moving_standard(signal: np.ndarray) -> np.ndarray:
-    """Each channel less its moving mean, over its moving deviation. The start uses plain ones."""
+    """Standardise ``(channels, times)`` by each channel's exponential moving mean and variance.
+
+    The first `WARM_UP` samples are standardised by their own plain mean and variance.
+    """
     from scipy.signal import lfilter
 
     def average(values: np.ndarray, first: np.ndarray) -> np.ndarray:
@@ -100,9 +112,11 @@ def moving_standard(signal: np.ndarray) -> np.ndarray:
 
 
 def named(files: list[Path], name: str) -> list[Path]:
+    """Return the files that have this name, in any letter case."""
     return [path for path in files if path.name.casefold() == name.casefold()]
 
 
 def require(variables: Mapping[str, Any], names: Sequence[str], path: Path) -> None:
+    """Raise `InputError` unless the file's variables include all of these names."""
     if missing := [name for name in names if name not in variables]:
         raise InputError(f"{path} lacks {listed(missing)}. It holds: {listed(variables)}.")

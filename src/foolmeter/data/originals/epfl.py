@@ -1,4 +1,4 @@
-"""The EPFL P300 data (Hoffmann et al. 2008)."""
+"""Read the EPFL P300 data (Hoffmann et al. 2008)."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -32,7 +32,7 @@ def _inventory(files: list[Path]) -> Inventory:
 
 
 def _runs(own: list[Path], files: list[Path]) -> Iterator[Run]:
-    """The last two rows are the mastoids, whose mean is the reference. The tail is padding."""
+    """Yield each run without its trailing zeros, referenced to the mean of the two mastoids."""
     for path in own:
         variables, channels = read_variables(path), CHANNELS.split()
         require(variables, ("data", "events", "stimuli", "target"), path)

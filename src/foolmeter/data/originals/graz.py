@@ -1,4 +1,4 @@
-"""BCI Competition IV 2a (Tangermann et al. 2012), as GDF with label files, or as BNCI's .mat."""
+"""Read BCI Competition IV 2a (Tangermann et al. 2012), from GDF or from BNCI's .mat files."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from foolmeter.core.errors import InputError
-from foolmeter.data.eeg_files import through_mne
+from foolmeter.data.eeg_files import reading
 from foolmeter.data.matlab import read_variables, variable_names
 from foolmeter.data.originals.common import Inventory, Original, Run, named, require
 
@@ -17,7 +17,7 @@ SECONDS_TO_CUE = 2
 
 
 def _holding(files: list[Path], stem: str, variable: str) -> list[Path]:
-    """BNCI's files and the label files have the same names."""
+    """Return the files that hold this variable. BNCI's files and label files share their names."""
     return [path for path in named(files, f"{stem}.mat") if variable in variable_names(path)]
 
 
@@ -37,7 +37,7 @@ def _runs(own: list[Path], files: list[Path]) -> Iterator[Run]:
 
 
 def _run(path: Path, signal: np.ndarray, sfreq: float, cues: np.ndarray, y: np.ndarray) -> Run:
-    """The EOG channels come last. Gaps between runs are NaN."""
+    """Make a run without the EOG channels, which come last. The NaN between runs become zero."""
     channels = CHANNELS.split()
     if len(cues) != len(y) or not set(y.tolist()) <= set(CLASSES) or len(signal) < len(channels):
         raise InputError(
@@ -50,7 +50,7 @@ def _run(path: Path, signal: np.ndarray, sfreq: float, cues: np.ndarray, y: np.n
 
 def _bnci(path: Path) -> Iterator[Run]:
     runs = read_variables(path)["data"]
-    if isinstance(runs, dict):  # a struct array comes as one list for each field
+    if isinstance(runs, dict):  # A struct array comes as one list for each field.
         several = isinstance(runs.get("X"), list)
         rows = zip(*runs.values(), strict=True) if several else [runs.values()]
         runs = [dict(zip(runs, row, strict=True)) for row in rows]
@@ -64,7 +64,7 @@ def _bnci(path: Path) -> Iterator[Run]:
 def _gdf(path: Path, files: list[Path]) -> Run:
     import mne
 
-    with through_mne(path):
+    with reading(path):
         raw = mne.io.read_raw_gdf(path, preload=True, verbose="error")
     codes, sfreq = raw.annotations.description.astype(int), raw.info["sfreq"]
     cued = np.isin(codes - TRIAL_START, list(CLASSES)) | (codes == UNKNOWN_CUE)

@@ -1,4 +1,4 @@
-"""The feedback error potentials of Kaggle's BCI Challenge (Margaux et al. 2012)."""
+"""Read the feedback error potentials of Kaggle's BCI Challenge (Margaux et al. 2012)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from foolmeter.core.errors import InputError, listed
-from foolmeter.data.arrays import typed_labels
 from foolmeter.data.headset import read_headset
+from foolmeter.data.labels import typed_labels
 from foolmeter.data.originals.common import Inventory, Original, Run, named
 from foolmeter.data.preparation import Preparation
-from foolmeter.data.tables import heading, table_rows
+from foolmeter.data.recordings import GAP
+from foolmeter.data.tables import text_rows
 
 SUBJECTS = (2, 6, 7, 11, 12, 13, 14, 16, 17, 18, 20, 21, 22, 23, 24, 26)
 SESSIONS, SFREQ = range(1, 6), 200.0
-LABELS, COLUMNS = "TrainLabels.csv", ("idfeedback", "prediction")
+LABELS, COLUMNS = "TrainLabels.csv", ("IdFeedBack", "Prediction")
 CLASSES = {"0": "error", "1": "correct"}
 
 
@@ -29,12 +30,9 @@ def _inventory(files: list[Path]) -> Inventory:
 
 
 def read_labels(path: Path) -> dict[str, str]:
-    """From an id such as ``s02_sess01_fb001`` to its class."""
-    rows = table_rows(path, lambda found: set(COLUMNS) <= set(found), "IdFeedBack and Prediction")
-    headings = [heading(cell) for cell in next(rows)[1]]
+    """Map each feedback's id, such as ``s02_sess01_fb001``, to its class."""
     labels: dict[str, str] = {}
-    for line, cells in rows:
-        feedback, value = (cells[headings.index(name)] for name in COLUMNS)
+    for line, (feedback, value) in text_rows(path, COLUMNS):
         if (label := CLASSES.get(str(typed_labels([value])[0]))) is None:
             raise InputError(f"Line {line} of {path} has the prediction {value!r}, not 0 or 1.")
         if labels.setdefault(feedback.casefold(), label) != label:
@@ -48,14 +46,15 @@ def _runs(own: list[Path], files: list[Path]) -> Iterator[Run]:
     labels = read_labels(tables[0])
     for path in own:
         raw, session = read_headset(path, Preparation(sfreq=SFREQ)).raw, path.stem[5:].casefold()
-        ids = [f"{session}_fb{number + 1:03d}" for number in range(len(raw.annotations))]
+        onsets = raw.annotations.onset[raw.annotations.description != GAP]
+        ids = [f"{session}_fb{number + 1:03d}" for number in range(len(onsets))]
         if unmatched := set(ids) ^ {one for one in labels if one.startswith(session)}:
             raise InputError(
                 f"{path} has {len(ids)} feedbacks, which do not match those of {tables[0]}: "
                 f"{listed(sorted(unmatched), 3)}. One of the two files is cut short."
             )
         channels = [name for name in raw.ch_names if name.casefold() != "eog"]
-        samples = np.rint(raw.annotations.onset * SFREQ)
+        samples = np.rint(onsets * SFREQ)
         signal = raw.get_data([raw.ch_names.index(name) for name in channels])
         yield Run(str(path), signal, SFREQ, channels, samples, [labels[one] for one in ids])
 
