@@ -14,33 +14,45 @@ from tests.toys import problem
 TOKEN = "s3cret-t0ken"
 
 
+def encoded(name, array):
+    """Python's json writes infinities and NaN as bare words, and None as null."""
+    datatype = "INT64" if array.dtype.kind == "i" else "FP32"
+    return {"name": name, "datatype": datatype, "shape": array.shape, "data": array.tolist()}
+
+
 @pytest.fixture
 def server(monkeypatch):
-    """``trouble`` gets each POST's number, and may return a status with headers. No time passes."""
+    """Serve ``model`` on loopback, on a pretend clock, so that waiting takes no time.
+
+    ``trouble`` is given each POST's number. It may return "hang up", or a status with headers and,
+    if wanted, a body. ``get`` maps the end of a GET's path to a function that returns a status and
+    a body. ``outputs`` turns the request's tensor into the response's arrays, by name.
+    """
     state = SimpleNamespace(model=problem()[0], trouble=lambda number: None, posts=0, rows=0)
     state.paths, state.tokens, state.now, state.times = [], set(), 0.0, []
+    state.get, state.requests, state.version = {}, [], "1"
+    state.outputs = lambda x: {"y": state.model.logits(x)}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.answer(200, {"name": "m"})
+            answer = state.get.get(self.path.removeprefix("/v2/models/m"))
+            self.answer(*(answer() if answer else (200, {"name": "m"})))
 
         def do_POST(self):
-            tensor = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["inputs"][0]
+            state.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            tensor = state.requests[-1]["inputs"][0]
             state.posts, state.rows = state.posts + 1, state.rows + tensor["shape"][0]
             state.times.append(state.now)
             if (trouble := state.trouble(state.posts)) == "hang up":
                 return
             if trouble:
-                self.answer(trouble[0], {"error": self.headers["Authorization"]}, trouble[1])
+                status, headers, body = (*trouble, {"error": self.headers["Authorization"]})[:3]
+                self.answer(status, body, headers)
                 return
-            scores = state.model.logits(np.float32(tensor["data"]).reshape(tensor["shape"]))
-            output = {
-                "name": "y",
-                "datatype": "FP32",
-                "shape": scores.shape,
-                "data": scores.tolist(),
-            }
-            self.answer(200, {"outputs": [output]})
+            arrays = state.outputs(np.float32(tensor["data"]).reshape(tensor["shape"]))
+            wanted = [one["name"] for one in state.requests[-1].get("outputs", [])] or arrays
+            outputs = [encoded(name, arrays[name]) for name in wanted]
+            self.answer(200, {"model_version": state.version, "outputs": outputs})
 
         def answer(self, status, body, headers=()):
             state.paths.append(self.path), state.tokens.add(self.headers["Authorization"])
