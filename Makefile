@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint mlserver benchmark
+LOWEST := .venv-lowest/bin
+LOWEST_EXTRAS := timm,huggingface,skops,moabb,bids,xdf,export,dask
+LOWEST_TESTS := platforms server workers model_files models recordings image_data signal_data \
+	export report
+
+.PHONY: demo test lint lowest mlserver benchmark
 
 demo: .venv/.installed
 	$(BIN)/foolmeter demo eeg --out demo
@@ -15,18 +20,37 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Run the demo and a fast subset of the tests on the lowest declared version of each direct
+# dependency. Two tests are left out: one needs braindecode, and one a newer MNE for its own set-up.
+lowest: .venv-lowest/.installed
+	rm -rf .venv-lowest/demo
+	OMP_NUM_THREADS=1 $(LOWEST)/foolmeter demo eeg --out .venv-lowest/demo
+	FOOLMETER_LOWEST=1 OMP_NUM_THREADS=1 $(LOWEST)/pytest -n auto --maxprocesses 4 --dist worksteal \
+		-k "not braindecode and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/test_%.py) \
+		tests/test_harden.py::test_our_file_and_onnx_stand_alone_in_any_unit
+
 # torchattacks pins an old requests, which it does not need here.
 benchmark: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[benchmarks]"
 	$(BIN)/pip install --quiet --no-deps torchattacks
 	$(BIN)/python benchmarks/suite.py
 
-# MLServer pins many packages, so it gets an environment of its own. Its test skips without it.
+# MLServer pins many packages, so it gets an environment of its own. Its tests skip without it.
 mlserver: .venv-mlserver/bin/mlserver
 
 .venv-mlserver/bin/mlserver:
 	$(PYTHON) -m venv .venv-mlserver
 	.venv-mlserver/bin/pip install --quiet mlserver
+
+# The environment is cleared first, because uv would keep a newer version that is installed already.
+.venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(LOWEST)/pip install --quiet uv
+	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct \
+		--editable ".[$(LOWEST_EXTRAS)]"
+	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python \
+		edfio hypothesis pytest pytest-xdist skl2onnx
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -22,11 +22,12 @@ LEFT, RIGHT = TAPS // 2 - 1, TAPS // 2
 
 
 class EEGNet(Network):
-    """From ``(n, n_channels, n_times)`` to logits.
+    """Maps epochs ``(n, n_channels, n_times)`` to logits ``(n, n_classes)``.
 
-    The temporal and spatial filters commute, so the spatial ones go first and only 16 rows are
-    filtered in time, by FFT. The batch norm between them needs the moments of a tensor that is
-    then never formed: they follow exactly from the batch's power spectrum and its edges.
+    The temporal and spatial filters commute, so the spatial ones are applied first, and only 16
+    rows are filtered in time, by FFT. The batch norm between them needs the mean and variance of
+    the temporally filtered batch, which is never formed. They are computed exactly from the batch's
+    power spectrum and its edges.
     """
 
     def __init__(self, n_channels: int, n_times: int, n_classes: int) -> None:
@@ -52,8 +53,8 @@ class EEGNet(Network):
             scale, shift = batch_affine(self.temporal_norm, *_filtered_moments(x, taps), x.numel())
         else:
             scale, shift = running_affine(self.temporal_norm)
-        scaled = (taps * scale[:, None]).repeat_interleave(DEPTH, 0)
-        offset = shift.repeat_interleave(DEPTH) * spatial.sum(1)
+        scaled = _for_each_map(taps * scale[:, None])
+        offset = _for_each_map(shift) * spatial.sum(1)
         maps = filter_rows(torch.bmm(spatial.expand(x.shape[0], -1, -1), x), scaled)
         maps = self.dropout(pool_mean(F.elu(self.spatial_norm(maps + offset[:, None])), 4))
         maps = filter_rows(maps, self.depthwise.weight[:, 0])
@@ -62,12 +63,17 @@ class EEGNet(Network):
         return self.head(maps.flatten(1))
 
 
+def _for_each_map(rows: Tensor) -> Tensor:
+    """Repeat each filter's row ``DEPTH`` times. Some ONNX exporters break ``repeat_interleave``."""
+    return rows[:, None].expand(-1, DEPTH, *rows.shape[1:]).flatten(0, 1)
+
+
 def _norm(maps: int) -> nn.BatchNorm1d:
     return nn.BatchNorm1d(maps, eps=1e-3, momentum=0.01)
 
 
 def _filtered_moments(x: Tensor, taps: Tensor) -> tuple[Tensor, Tensor]:
-    """For each filter, the mean and variance of all rows of ``x`` once it has filtered them."""
+    """Return the mean and variance ``(filters,)`` that ``x`` would have after each filter."""
     rows = x.flatten(0, 1)
     length = fft_length(rows.shape[1] + TAPS - 1)
     spectra = (torch.view_as_real(torch.fft.rfft(part, length)) for part in rows.split(512))
