@@ -5,6 +5,9 @@ wait for a GPU or a tensor has been left on the CPU.
 """
 
 import copy
+import gc
+import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -51,6 +54,26 @@ def test_climbing_rounding_and_measuring_never_wait_for_the_device(norm, shape, 
     change = Ascent(2, 0.5, momentum=1.0)._climb([goal], x, constraint, stream())
     sizes = distortion.measure(x, constraint.settle(x, change))
     assert {(size.device.type, size.shape) for size in sizes.values()} == {("meta", (len(x),))}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_garbage_is_collected_before_a_capture_and_never_during_it(monkeypatch, fails):
+    network, x = network_and_batch(SmallCNN, "cpu")
+    old_graph, seen = torch.nn.Identity(), []
+    old_graph.cycle, alive = [old_graph], weakref.ref(old_graph)
+
+    def capture(module, *_, **__):
+        seen.append((gc.isenabled(), alive()))
+        if fails:
+            raise RuntimeError("operation not permitted when stream is capturing")
+        return module
+
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", capture)
+    gc.collect()  # This ages the cycle, so that only a full collection can free it.
+    del old_graph
+    assert (Graphed(network)._record(x) is network) == fails
+    assert seen == [(False, None)] and gc.isenabled()
 
 
 @needs_gpu

@@ -1,6 +1,11 @@
 """Audits on local processes and on Dask, and the graph of jobs beneath them."""
 
+import logging
+import os
+import signal
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -13,9 +18,11 @@ from hypothesis import strategies as st
 from foolmeter import InputError, ModelError
 from foolmeter.core.errors import FoolmeterError
 from foolmeter.jobs.store import Store
-from foolmeter.workers.graph import Job, carry_out
+from foolmeter.workers.cluster import DaskPool
+from foolmeter.workers.graph import Job, WorkerError, carry_out
+from foolmeter.workers.local import wait_for_exit
 from foolmeter.workers.worker import gpu_slot
-from tests.cluster import cluster, without_times
+from tests.cluster import cluster, scheduler_and_workers, without_times
 from tests.toys import Linear, audit, problem
 
 # It logs each row, and kills the worker that is the first to pass DIE_AFTER rows.
@@ -122,6 +129,51 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers"):
             audit(*problem()[:2], scheduler=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
+
+
+@pytest.mark.parametrize(
+    ("blow", "message"), [("SIGKILL", "closed the connection"), ("SIGSTOP", "has not answered")]
+)
+def test_a_killed_or_frozen_scheduler_ends_the_run_with_a_clear_error(
+    tmp_path, monkeypatch, caplog, blow, message
+):
+    monkeypatch.setattr("foolmeter.workers.graph.SECONDS_BETWEEN_CHECKS", 0.1)
+    monkeypatch.setattr("foolmeter.workers.cluster.SECONDS_TO_CLOSE", 0.5)
+    check = DaskPool.check
+    with scheduler_and_workers(tmp_path / "dask", 0) as (address, [scheduler]):
+
+        def check_and_strike(pool):
+            check(pool)
+            scheduler.send_signal(getattr(signal, blow))
+            monkeypatch.setattr("foolmeter.workers.cluster.SECONDS_TO_ANSWER", 1)
+
+        monkeypatch.setattr(DaskPool, "check", check_and_strike)
+        monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+        with pytest.raises(WorkerError, match=f"{address} {message}.*same command"):
+            audit(*problem(count=10)[:2], scheduler=address)
+    assert "Traceback" not in caplog.text
+
+
+def test_a_cluster_that_cannot_import_foolmeter_is_named(tmp_path, monkeypatch):
+    (tmp_path / "foolmeter.py").write_text("raise ImportError('it is not installed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with (
+        scheduler_and_workers(tmp_path / "dask", 0) as (address, _),
+        pytest.raises(WorkerError, match="cannot load foolmeter: it is not installed"),
+    ):
+        audit(*problem(count=10)[:2], scheduler=address)
+
+
+def test_a_parents_death_is_noticed_without_getppid_and_before_it_is_reaped(monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        monkeypatch.setattr(os, "getppid", lambda: parent.pid)  # as on Windows
+        watcher = threading.Thread(target=wait_for_exit, args=(parent.pid,), daemon=True)
+        watcher.start()
+        watcher.join(0.3)
+        assert watcher.is_alive()
+        parent.kill()
+        watcher.join(60)
+        assert not watcher.is_alive()
 
 
 def test_two_workers_never_do_one_task_twice(tmp_path):
