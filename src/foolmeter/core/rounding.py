@@ -1,4 +1,4 @@
-"""Add a perturbation so that the sum can be stored exactly and is no further from the input."""
+"""Add a perturbation to an input so that the sum can be stored exactly and keeps its bound."""
 
 from functools import lru_cache
 
@@ -12,14 +12,18 @@ BUCKETS, TIE_BUCKETS = 1024, 64
 
 
 def to_float32_grid(x: Tensor, change: Tensor) -> Tensor:
-    """``x + change``, stepped back wherever float32 rounding carried it further."""
+    """Return ``x + change``, one float32 step closer to ``x`` wherever the sum overshot."""
     total = x + change
     overshot = (total - x).abs_() > change.abs().mul_(1 + SLACK)
     return torch.where(overshot, torch.nextafter(total, x), total)
 
 
 def to_pixel_grid(x: Tensor, change: Tensor, radius: Tensor, norm: str) -> Tensor:
-    """``x + change`` in whole grey levels, within ``radius``."""
+    """Return ``x + change`` rounded to whole grey levels, within ``radius`` of ``x``.
+
+    ``x`` and ``change`` are ``(n, channels, height, width)`` on a scale of 0 to 1. ``radius`` is
+    ``(n, 1, 1, 1)`` on the same scale, and ``norm`` is ``linf`` or ``l2``.
+    """
     levels, bound = change * GREY_LEVELS, radius * GREY_LEVELS
     if norm == "linf":
         most = (bound * (1 + SLACK)).floor()
@@ -32,15 +36,17 @@ def to_pixel_grid(x: Tensor, change: Tensor, radius: Tensor, norm: str) -> Tenso
 
 @lru_cache(maxsize=4)
 def _tie_breaks(count: int, device: torch.device) -> Tensor:
-    """The golden-ratio sequence, which breaks ties evenly across an image."""
+    """Return tie-breaking ranks for ``count`` pixels, spread evenly by the golden ratio."""
     spread = (torch.arange(count, dtype=torch.float64) * 0.6180339887) % 1
     return (BUCKETS - 2 - TIE_BUCKETS * spread).float().to(device)
 
 
 def _round_within_length(levels: Tensor, bound: Tensor) -> None:
-    """In place: round down, then round up the largest remainders for as long as the norm allows.
+    """Round ``levels`` ``(n, values)`` in place, keeping each row's L2 norm within ``bound``.
 
-    Plain rounding would either pass the bound or, where values tie, fall well short of it.
+    Every value is first rounded towards zero. Those with the largest remainders are then rounded
+    away from zero for as long as the norm allows. Plain rounding would either pass the bound or,
+    where values tie, fall well short of it.
     """
     size = levels.abs()
     whole = (size + 1e-4).floor_()

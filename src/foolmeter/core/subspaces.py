@@ -1,4 +1,4 @@
-"""Linear limits on a perturbation. Each is an orthogonal projection of a batch."""
+"""Limit a perturbation to a wavelet level, a frequency band or a set of channels."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,12 +12,14 @@ from foolmeter.core.spatial import per_channel
 
 
 class Subspace(Protocol):
+    """An orthogonal projection of perturbations ``(n, channels, *axes)``."""
+
     def __call__(self, change: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class Level:
-    """One level's wavelet details."""
+    """The wavelet details of one level, where level 1 is the finest."""
 
     level: int
     wavelet: str = wavelets.DEFAULT_WAVELET
@@ -39,6 +41,7 @@ class Band:
     sfreq: float
 
     def mask(self, length: int, device: torch.device | None = None) -> Tensor:
+        """Mark the band among the ``length // 2 + 1`` real FFT bins. The result is cached."""
         return _band_mask(self, length, device)
 
     def __call__(self, change: Tensor) -> Tensor:
@@ -58,7 +61,7 @@ def _band_mask(band: Band, length: int, device: torch.device | None) -> Tensor:
 
 @dataclass(frozen=True)
 class Channels:
-    """The channels that the attacker can reach."""
+    """The channels that the attacker can reach, by position and by name."""
 
     indices: tuple[int, ...]
     names: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""The versioned container of models, generators, defences and checkpoints."""
+"""Save and load models, generators, defences and checkpoints as versioned safetensors files."""
 
 import json
 from collections.abc import Mapping
@@ -26,7 +26,10 @@ def save_tensors(
 
 
 def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """Read what `save_tensors` wrote, refusing another kind of file or a newer format."""
+    """Return the tensors, on the CPU, and the details that `save_tensors` wrote to ``path``.
+
+    Raises `InputError` if the file is unreadable, holds another ``kind``, or has a newer format.
+    """
     if not path.is_file():
         raise InputError(f"The {kind} file {path} does not exist.")
     try:
@@ -49,7 +52,7 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
 
 
 def kind_of(path: Path) -> str | None:
-    """What one of our tensor files holds. It is None for any other path."""
+    """Return the kind that `save_tensors` recorded in ``path``, or None for any other file."""
     if path.suffix.lower() != ".safetensors":
         return None
     with suppress(SafetensorError, OSError), safe_open(path, "pt") as file:
@@ -58,14 +61,15 @@ def kind_of(path: Path) -> str | None:
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The tensors whose names begin with ``prefix``, with the prefix removed."""
+    """Return the tensors whose names begin with ``prefix``, with the prefix removed."""
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors with ``prefix`` added to each name. `under` undoes this."""
     return {prefix + name: value for name, value in tensors.items()}
 
 
 def tupled(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Give back to a dataclass's fields the tuples that JSON turned into lists."""
+    """Turn the lists in ``fields`` back into the tuples that they were before JSON stored them."""
     return {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}

@@ -1,4 +1,4 @@
-"""The one training loop: limits in steps or seconds, early stopping, and resumable checkpoints."""
+"""The shared training loop, with limits in steps or seconds, early stopping and checkpoints."""
 
 import math
 import time
@@ -21,25 +21,29 @@ FEWEST_STEPS_TO_LEVEL, LATE_SHARE = 1000, 0.1
 
 @dataclass(frozen=True)
 class Effort:
-    """An amount of training. As a limit, whichever of the two runs out first ends it."""
+    """An amount of training in steps and seconds. As a limit, either one ends training."""
 
     steps: float = math.inf
     seconds: float = math.inf
 
     def share_of(self, limit: "Effort") -> float:
+        """Return how much of ``limit`` this effort uses. Training ends when that reaches 1."""
         return max(self.steps / limit.steps, self.seconds / limit.seconds)
 
 
 @dataclass(frozen=True)
 class Trained(Effort):
-    """The effort spent, and whether early stopping ended it or the loss had stopped falling."""
+    """The effort spent. ``levelled`` says that it stopped early or the loss stopped falling."""
 
     levelled: bool = False
 
 
 @dataclass
 class EarlyStopping:
-    """Score the module every so many steps, lower being better, and keep its best weights."""
+    """Score a module after every ``every`` steps, and keep the weights with the lowest score.
+
+    Training stops once ``patience`` scores in a row have failed to improve on the best.
+    """
 
     score: Callable[[], float]
     every: int
@@ -49,6 +53,7 @@ class EarlyStopping:
     weights: dict[str, Tensor] | None = None
 
     def exhausted(self, module: nn.Module) -> bool:
+        """Score ``module`` now, and return whether the patience has run out."""
         score = self.score()
         self.misses += 1
         if score < self.best:
@@ -72,7 +77,10 @@ def optimise(
 ) -> Trained:
     """Minimise ``loss_at(step)``, leave the module in eval mode, and return the effort spent.
 
-    With ``checkpoint``, training goes on from that file, whose effort counts towards the limit.
+    ``before_step`` is given the effort so far, and ``after_step`` the number of the step just
+    taken. With ``checkpoint``, the state is saved to that file regularly. If the file exists,
+    training resumes from it, and the effort recorded there counts towards ``limit``. ``title``
+    labels the progress bar.
     """
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     done, losses = Effort(0, 0.0), torch.zeros(0)
@@ -119,7 +127,11 @@ def optimise(
 
 
 def has_levelled(losses: Tensor) -> bool:
-    """Whether the last quarter's gain on the third is surely under a tenth of the whole gain."""
+    """Return whether the loss of each step, ``(steps,)``, has stopped falling.
+
+    It has if the fall from the third quarter to the last, plus two standard errors, is under a
+    tenth of the whole fall. A run of fewer than 1,000 steps never counts as levelled.
+    """
     if len(losses) < FEWEST_STEPS_TO_LEVEL:
         return False
     third, last = losses.tensor_split(4)[2:]

@@ -22,9 +22,11 @@ DEFAULT_WAVELET = "db2"
 
 @dataclass(frozen=True)
 class Coefficients:
-    """``details[j - 1]`` is level j, with 1 (signals) or 3 (images) bands for each channel.
+    """The wavelet coefficients of a batch.
 
-    ``margins[j - 1]`` is level j's input, zeroed except for the last sample of each odd axis.
+    ``details[j - 1]`` holds level j, with one band for each channel of a signal and three for each
+    channel of an image. ``margins[j - 1]`` is the input to level j, zeroed except for the last
+    sample of each odd axis, which the transform leaves out.
     """
 
     approximation: Tensor
@@ -47,18 +49,19 @@ def _filter_pair(name: str) -> Tensor:
 def _filter_bank(
     name: str, channels: int, axes: int, device: torch.device, dtype: torch.dtype
 ) -> Tensor:
-    """Every channel's filters, low-pass first, then in PyWavelets' order of details."""
+    """Return a grouped convolution's filters: for each channel the low-pass, then the details."""
     pair = _filter_pair(name)
     bank = pair if axes == 1 else torch.einsum("ay,bx->bayx", pair, pair).flatten(0, 1)
     return bank.to(dtype).to(device)[:, None].repeat(channels, *[1] * (axes + 1))
 
 
 def max_level(sides: Sequence[int], wavelet: str = DEFAULT_WAVELET) -> int:
-    """The deepest level at which the filter still fits the shortest axis."""
+    """Return the deepest level at which the filter still fits the shortest of ``sides``."""
     return int(pywt.dwt_max_level(min(sides), _filter_pair(wavelet).shape[1]))
 
 
 def check_level(level: int, sides: Sequence[int], wavelet: str) -> None:
+    """Raise `InputError` unless inputs of size ``sides`` have this ``level`` of ``wavelet``."""
     deepest = max_level(sides, wavelet)
     if not 1 <= level <= deepest:
         raise InputError(
@@ -105,7 +108,7 @@ def decompose(x: Tensor, levels: int, wavelet: str = DEFAULT_WAVELET) -> Coeffic
 
 
 def reconstruct(coefficients: Coefficients, wavelet: str = DEFAULT_WAVELET) -> Tensor:
-    """The inverse of `decompose`."""
+    """Return the batch ``(n, channels, *axes)`` that `decompose` turned into ``coefficients``."""
     x = coefficients.approximation
     for detail, margin in zip(coefficients.details[::-1], coefficients.margins[::-1], strict=True):
         x = margin + spatial.fit_to(_merge(x, detail, wavelet), margin.shape[2:])
@@ -115,7 +118,7 @@ def reconstruct(coefficients: Coefficients, wavelet: str = DEFAULT_WAVELET) -> T
 def from_details(
     details: Mapping[int, Tensor], shape: Sequence[int], wavelet: str = DEFAULT_WAVELET
 ) -> Tensor:
-    """The batch of ``shape`` that has these details, by level, and no other coefficient."""
+    """Build a batch of ``shape`` from the details of some levels, with zeros for all else."""
     count, channels, *sides = shape
     like = next(iter(details.values()))
 
@@ -129,7 +132,7 @@ def from_details(
 
 
 def energy_by_level(x: Tensor, levels: int, wavelet: str = DEFAULT_WAVELET) -> Tensor:
-    """Squared norms ``(n, levels + 1)``: each level's details, then everything coarser."""
+    """Return squared L2 norms ``(n, levels + 1)``: each level's details, then all the rest."""
     parts = [d.square().flatten(1).sum(1) for d in decompose(x, levels, wavelet).details]
     rest = x.square().flatten(1).sum(1) - torch.stack(parts).sum(0)
     return torch.stack([*parts, rest.clamp_min(0)], dim=1)

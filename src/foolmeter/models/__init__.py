@@ -1,4 +1,7 @@
-"""Our networks and their files. Those for EEG are built as ``(n_channels, n_times, n_classes)``."""
+"""The networks that foolmeter trains, and their files.
+
+The EEG networks are built from ``(n_channels, n_times, n_classes)``.
+"""
 
 from foolmeter.models.deep import DeepCNN
 from foolmeter.models.eegnet import EEGNet

@@ -1,4 +1,4 @@
-"""One of our networks with its input scaling and class names, and its file."""
+"""Wrap one of foolmeter's networks with its input scaling and class names, and save or load it."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -32,7 +32,10 @@ ARCHITECTURES: dict[str, type[Network]] = {
 
 @dataclass(frozen=True)
 class Card:
-    """What a classifier is, and the inputs that it was built for."""
+    """A classifier's architecture and classes, and the inputs that it was built for.
+
+    ``shape`` is that of one input, channels first. ``sfreq`` is in Hz.
+    """
 
     architecture: str
     shape: Shape
@@ -43,7 +46,7 @@ class Card:
 
     @classmethod
     def for_data(cls, architecture: str, data: Samples) -> "Card":
-        """Large images get a smaller working size, to which the classifier resizes."""
+        """Describe a classifier for ``data``. It resizes large images to a smaller working size."""
         assert data.classes is not None
         domain, shape = data.domain, data.shape
         if (look_up(ARCHITECTURES, architecture, "architecture") is SmallCNN) != domain.is_image:
@@ -62,6 +65,7 @@ class Card:
         return cls(**tupled(fields | {"classes": Classes(**tupled(fields["classes"]))}))
 
     def network(self) -> nn.Module:
+        """Build the architecture with freshly initialised weights."""
         channels, *sides = self.shape
         if self.architecture == COMMITTEE:
             return Committee(channels, sides[0], len(self.classes), self.sfreq)
@@ -70,9 +74,10 @@ class Card:
 
 
 class Classifier(nn.Module):
-    """From a batch in the data's own units to logits.
+    """Maps a batch ``(n, channels, *axes)`` in the data's units to logits ``(n, classes)``.
 
-    ``parts`` maps ``train``, ``pool`` and ``test`` to the digests of the inputs in each.
+    ``parts`` maps ``train``, ``pool`` and ``test`` to the digests of the inputs in each split.
+    ``history`` records how the training went.
     """
 
     mean: Tensor
@@ -91,16 +96,18 @@ class Classifier(nn.Module):
         return self.network(self.scale(resize(x, self.card.shape[1:]) if x.ndim == 4 else x))
 
     def scale(self, x: Tensor) -> Tensor:
+        """Centre each channel of ``x``, and divide all of them by one standard deviation."""
         return (x - per_channel(self.mean, x)) / self.std
 
     def set_scaling(self, x: Tensor) -> None:
-        """A mean for each channel and one scale for all, so that a flat channel does no harm."""
+        """Fit the scaling to ``x``. One scale serves all channels, so a flat one does no harm."""
         variance, mean = torch.var_mean(x, (0, *range(2, x.ndim)), correction=0)
         spread = variance.mean().sqrt()
         self.mean.copy_(mean)
         self.std.copy_(torch.where(spread > 0, spread, 1))
 
     def save(self, path: str | Path) -> None:
+        """Write a safetensors file that `load_classifier` can open."""
         parts = {name: torch.from_numpy(digests) for name, digests in self.parts.items()}
         tensors = prefixed("weights.", self.state_dict()) | prefixed("parts.", parts)
         details = {"card": asdict(self.card), "history": self.history}
@@ -108,6 +115,7 @@ class Classifier(nn.Module):
 
 
 def classifier_with(card: dict[str, Any], weights: dict[str, Tensor]) -> Classifier:
+    """Rebuild a classifier in eval mode from its `Card`, as JSON, and its weights."""
     with seeded(stream()):
         model = Classifier(Card.from_json(card))
     model.load_state_dict(weights)

@@ -1,4 +1,4 @@
-"""A substitute for any kind of EEG classifier: unlike members, and the trust placed in each."""
+"""An ensemble of different EEG model families, which serves as a substitute for any of them."""
 
 import math
 from contextlib import suppress
@@ -19,9 +19,10 @@ MOST_COSINES = 257
 
 
 class Whitened(nn.Module):
-    """A network behind the channels' covariance to the power of ``-power``; 0.5 whitens fully.
+    """A network whose input is multiplied by the channels' covariance to the power ``-power``.
 
-    Classifiers lean on spatial directions of little variance, which raw epochs barely teach.
+    A power of 0.5 whitens fully. Classifiers often rely on spatial directions of low variance,
+    which a network learns slowly from raw epochs.
     """
 
     matrix: Tensor
@@ -32,6 +33,7 @@ class Whitened(nn.Module):
         self.register_buffer("matrix", torch.eye(n_channels))
 
     def settle(self, x: Tensor) -> None:
+        """Fit the whitening to unlabelled epochs ``(n, channels, times)``."""
         matrix = matrix_power(mean_covariance(x), -self.power)
         self.matrix.copy_(matrix / (matrix @ x).std().clamp_min(1e-30))
 
@@ -59,7 +61,7 @@ class SmoothLinear(nn.Module):
 
 
 class BandHeads(nn.Module):
-    """One logistic regression for each band, stacked: ``(n, classes, bands)``."""
+    """A logistic regression for each band: ``(n, bands, features)`` to ``(n, classes, bands)``."""
 
     def __init__(self, bands: int, features: int, n_classes: int) -> None:
         super().__init__()
@@ -72,10 +74,11 @@ class BandHeads(nn.Module):
 
 
 class Committee(nn.Module):
-    """From scaled epochs to the trust-weighted sum of its members' logits.
+    """Maps scaled epochs ``(n, channels, times)`` to a weighted sum of its members' logits.
 
     The members are a linear model, EEGNet, DeepCNN, ShallowCNN, and a tangent-space model for each
-    band. ``waveform_share`` is the share of the first three, which read waveforms.
+    frequency band. ``trust`` holds their weights, and a member with a weight of zero is not run.
+    ``waveform_share`` is the share of the first three, which read waveforms and not band power.
     """
 
     trust: Tensor
@@ -100,7 +103,7 @@ class Committee(nn.Module):
         return sum(not isinstance(member.network, ShallowCNN) for member in self.networks)
 
     def settle(self, x: Tensor) -> None:
-        """Fix the whitening and the tangent space from unlabelled epochs."""
+        """Fit the whitening and the tangent space to unlabelled epochs ``(n, channels, times)``."""
         self.tangent.settle(x)
         for network in self.networks:
             assert isinstance(network, Whitened)
@@ -116,7 +119,7 @@ class Committee(nn.Module):
 
 
 def _bands(n_times: int, sfreq: float) -> list[tuple[int, int]]:
-    """The bands as distinct, non-empty ranges of Fourier bins, without the constant one."""
+    """Convert `BANDS_HZ` to distinct, non-empty ranges of Fourier bins, leaving out 0 Hz."""
     bins = n_times // 2 + 1
     edges = [[min(hertz * n_times / sfreq, bins) for hertz in band] for band in BANDS_HZ]
     ranges = [(max(1, math.ceil(low)), min(bins, int(high) + 1)) for low, high in edges]

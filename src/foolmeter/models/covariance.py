@@ -13,7 +13,7 @@ NULL_SHARE = 1e-6
 
 
 def matrix_power(matrices: Tensor, power: float) -> Tensor:
-    """The power of symmetric matrices. Directions without variance stay at zero."""
+    """Raise symmetric matrices ``(..., k, k)`` to ``power``, leaving null directions at zero."""
     values, vectors = torch.linalg.eigh(to_float64(matrices))
     alive = values > NULL_SHARE * values[..., -1:]
     scaled = torch.where(alive, values.clamp_min(1e-300) ** power, 0)
@@ -21,7 +21,10 @@ def matrix_power(matrices: Tensor, power: float) -> Tensor:
 
 
 def mean_covariance(rows: Tensor) -> Tensor:
-    """Over ``(n, ..., channels, samples)``. Each input counts alike, so no artefact dominates."""
+    """Average the covariances of ``(n, ..., channels, samples)`` over the first axis.
+
+    Each is first scaled to the median power, so that an artefact cannot dominate the mean.
+    """
     covariances = to_float64(rows) @ to_float64(rows).mT
     power = covariances.diagonal(0, -2, -1).mean(-1)[..., None, None].clamp_min(1e-300)
     return from_float64((covariances / power).mean(0) * power.median(0).values, rows)
@@ -34,7 +37,10 @@ def _eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class _MatrixLog(torch.autograd.Function):
-    """Autograd through ``eigh`` divides by the gaps between eigenvalues, which may be zero."""
+    """The logarithm of symmetric matrices, with a gradient that is finite at equal eigenvalues.
+
+    Autograd through ``eigh`` would divide by the gaps between eigenvalues, which may be zero.
+    """
 
     @staticmethod
     def forward(context: Any, matrices: Tensor) -> Tensor:
@@ -52,10 +58,10 @@ class _MatrixLog(torch.autograd.Function):
 
 
 class TangentFeatures(nn.Module):
-    """From ``(n, channels, times)`` to ``(n, bands, features)``: each band's log-covariance.
+    """Maps epochs ``(n, channels, times)`` to each band's log-covariance, ``(n, bands, rank²)``.
 
-    ``bands`` are ranges of Fourier bins. Covariances are taken relative to the mean ones of the
-    inputs that `settle` saw, over at most ``rank`` principal components.
+    ``bands`` are ranges of Fourier bins. Each covariance is taken relative to the mean covariance
+    of the epochs given to `settle`, over at most ``rank`` principal components.
     """
 
     whiteners: Tensor
@@ -68,6 +74,7 @@ class TangentFeatures(nn.Module):
         self.register_buffer("centre", torch.zeros(len(bands), self.rank**2))
 
     def settle(self, x: Tensor) -> None:
+        """Fit each band's whitening, and the features' mean, to unlabelled epochs."""
         for whitener, rows in zip(self.whiteners, self._band_rows(x), strict=True):
             covariance = mean_covariance(rows)
             axes = _eigh(covariance)[1][:, -self.rank :]

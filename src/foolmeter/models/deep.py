@@ -1,4 +1,4 @@
-"""DeepConvNet (Schirrmeister et al. 2017), at ARL's sizes for 128 Hz."""
+"""DeepConvNet (Schirrmeister et al. 2017), with the sizes that ARL's EEGModels use at 128 Hz."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from foolmeter.models.layers import FrontEnd, HalfDropout, Network, require_time
 
 
 class DeepCNN(Network):
-    """Four blocks of convolution and max pooling, from ``(n, n_channels, n_times)`` to logits."""
+    """Maps ``(n, n_channels, n_times)`` to logits, by four blocks of convolution and pooling."""
 
     def __init__(self, n_channels: int, n_times: int, n_classes: int) -> None:
         super().__init__()
@@ -31,6 +31,6 @@ class DeepCNN(Network):
         x = x.transpose(1, 2).contiguous()[:, None].permute(0, 3, 1, 2)
         x = F.conv2d(x, filters[:, :, None], bias)
         for norm, conv in zip(self.norms, [*self.convs, nn.Flatten()], strict=True):
-            # ELU rises, so pooling first gives the same result from half the work.
+            # ELU is increasing, so pooling first gives the same result from half the work.
             x = conv(self.dropout(F.elu(F.max_pool2d(norm(x), (1, 2)))))
         return self.head(x)

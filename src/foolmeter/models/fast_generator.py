@@ -1,4 +1,4 @@
-"""Our generator: a small network on a coarse grid, which steers a learnt repeating pattern."""
+"""The fast generator: a small network on a coarse grid that modulates a learnt pattern."""
 
 from collections.abc import Sequence
 
@@ -17,12 +17,13 @@ IMAGE_TILE = 8
 
 
 class FastGenerator(Standardised):
-    """From a batch to a perturbation of arbitrary scale.
+    """Maps a batch ``(n, channels, *axes)`` to a perturbation of that shape, at any scale.
 
-    Every level's details are laid on one grid, at an eighth of the resolution. The network reads
-    them, and writes new details: its own output, plus the pattern times a local gain. The pattern
-    is a plain parameter, so it is learnt within seconds, where a network alone settles on a weak
-    checkerboard. With no ``wavelet``, the samples take the place of the details, as level 0.
+    The wavelet details of every level are rearranged onto one grid, at an eighth of the resolution.
+    The network reads that grid and writes new details, which are its own output plus a learnt
+    pattern times a local gain. The pattern is a plain parameter and is learnt within seconds,
+    whereas a network alone converges to a weak checkerboard. With no ``wavelet``, the samples take
+    the place of the details, as level 0.
     """
 
     def __init__(
@@ -54,7 +55,11 @@ class FastGenerator(Standardised):
         nn.init.zeros_(self.write.weight)
 
     def forward(self, x: Tensor, phase: Sequence[int] = (), steering: float = 1.0) -> Tensor:
-        """In training, ``phase`` rolls the pattern and ``steering`` fades the network in."""
+        """Return the perturbation for ``x``.
+
+        Only training sets the other arguments. ``phase`` shifts the pattern along each axis, in
+        grid cells, and ``steering``, from 0 to 1, scales the network's contribution.
+        """
         cells = [side >> self.grid for side in x.shape[2:]]
         pattern, place = (
             spatial.repeat_to(tile.roll(phase, spatial.trailing(x)) if phase else tile, cells)

@@ -1,4 +1,4 @@
-"""Long filters along time, by FFT."""
+"""Apply long filters along the time axis by FFT."""
 
 from typing import Any
 
@@ -10,12 +10,15 @@ from torch.nn import functional as F
 
 
 def fft_length(least: int) -> int:
-    """An even length, no shorter than ``least``, that transforms quickly."""
+    """Return an even length of at least ``least`` for which the FFT is fast."""
     return 2 * int(next_fast_len(-(-least // 2), real=True))
 
 
 def filter_rows(x: Tensor, taps: Tensor) -> Tensor:
-    """Correlate each row of ``(n, rows, times)`` with its own filter, padding as Keras does."""
+    """Correlate each row of ``x`` ``(n, rows, times)`` with that of ``taps`` ``(rows, taps)``.
+
+    The result has the shape of ``x``, as with Keras' ``same`` padding.
+    """
     if torch.onnx.is_in_onnx_export():
         padded = F.pad(x, ((taps.shape[1] - 1) // 2, taps.shape[1] // 2))
         return F.conv1d(padded, taps[:, None], groups=len(taps))
@@ -23,7 +26,10 @@ def filter_rows(x: Tensor, taps: Tensor) -> Tensor:
 
 
 class _FilterRows(torch.autograd.Function):
-    """Written out, since autograd's gradient of a real FFT is a complex one of twice the size."""
+    """FFT filtering with a hand-written backward pass.
+
+    Autograd would differentiate the real FFT through a complex one of twice the size.
+    """
 
     @staticmethod
     def forward(context: Any, x: Tensor, taps: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Fit a classifier to labels. Targets and every attack's substitutes all come through here."""
+"""Train a classifier on labelled examples, for ``foolmeter train`` and for every substitute."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,12 @@ NORM_MOMENTUM = 0.1
 
 @dataclass(frozen=True)
 class Regimen:
-    """Adam on class-weighted cross-entropy. ``patience`` counts passes over the data."""
+    """The settings for training with Adam on class-weighted cross-entropy.
+
+    ``rate`` is the learning rate, which ``anneal`` lowers to zero over the second half of
+    ``steps``. ``patience`` is the number of passes over the data without improvement after which to
+    stop.
+    """
 
     steps: int
     rate: float = 1e-3
@@ -29,7 +34,7 @@ class Regimen:
 
 
 def class_weights(y: Tensor) -> Tensor:
-    """One weight for each example, inverse to its class's frequency, with a mean of 1."""
+    """Return a weight ``(n,)`` for each example, inverse to its class's frequency, averaging 1."""
     y = y if y.ndim == 1 else y.argmax(1)
     weights = 1 / y.bincount()[y].float()
     return weights / weights.mean()
@@ -37,13 +42,15 @@ def class_weights(y: Tensor) -> Tensor:
 
 @torch.no_grad()
 def predict(model: nn.Module, x: Tensor) -> Tensor:
+    """Return the model's output for all of ``x``, computed in batches without gradients."""
     return torch.cat([model(part) for part in x.split(BATCH)])
 
 
 def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean loss. Stacked members, ``(n, classes, members)``, each count in full.
+    """Return the mean cross-entropy, with ``weights`` ``(n,)`` for the examples.
 
-    ``y`` holds class numbers, or a row of probabilities for each example.
+    ``logits`` is ``(n, classes)``, or ``(n, classes, members)``, in which case the members' losses
+    are summed. ``y`` holds class numbers ``(n,)`` or probabilities ``(n, classes)``.
     """
     labels = y if logits.ndim == 2 else y[..., None].expand(*y.shape, logits.shape[2])
     losses = F.cross_entropy(logits, labels, reduction="none").reshape(len(y), -1).sum(1)
@@ -86,15 +93,19 @@ def fit(
             patience=regimen.patience,
         )
     limit = Effort(steps=regimen.steps)
-    with _dropping_by(model, rng, x.device):
+    with _seeded_dropout(model, rng, x.device):
         return optimise(
             model, optimiser, loss_at, limit, after_step=after_step, stopping=stopping, title=title
         )
 
 
 @contextmanager
-def _dropping_by(model: nn.Module, rng: torch.Generator, device: torch.device) -> Iterator[None]:
-    """On a CPU, dropout gets a stream of its own, so that networks can train side by side."""
+def _seeded_dropout(model: nn.Module, rng: torch.Generator, device: torch.device) -> Iterator[None]:
+    """Make dropout depend on ``rng`` alone.
+
+    On a CPU the layers get a private generator, so that several networks can train in parallel
+    threads. On other devices the global generator is seeded.
+    """
     if device.type != "cpu":
         with seeded(rng):
             yield
@@ -111,7 +122,11 @@ def _dropping_by(model: nn.Module, rng: torch.Generator, device: torch.device) -
 
 
 def _batches(count: int, rng: torch.Generator, device: torch.device) -> Iterator[Tensor]:
-    """Shuffled passes in batches of nearly one size; on a GPU of exactly one, for its graphs."""
+    """Yield the row numbers of each batch, in shuffled passes over ``count`` examples, for ever.
+
+    Batches differ in size by at most one. On CUDA they are filled up to one size, which lets a
+    single CUDA graph serve them all.
+    """
     parts = math.ceil(count / BATCH)
     while True:
         order = torch.randperm(count, generator=rng)

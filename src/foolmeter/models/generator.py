@@ -1,4 +1,4 @@
-"""A trained perturbation generator, and its file."""
+"""Apply, save and load a trained perturbation generator."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -27,7 +27,11 @@ Batch = TypeVar("Batch", np.ndarray, Tensor)
 
 @dataclass(frozen=True)
 class Blueprint:
-    """All that is needed to rebuild a generator's network and its bound."""
+    """The settings from which a generator's network and its bound can be rebuilt.
+
+    ``method`` is ``gap`` or ``wgap``, and ``recipe`` is ``fast`` or ``paper``. ``shape`` is that of
+    one training input, and ``mean`` and ``std`` have a value for each channel, in the data's units.
+    """
 
     method: str
     recipe: str
@@ -46,6 +50,7 @@ class Blueprint:
     quoted_for: int | None = None
 
     def build(self) -> Standardised:
+        """Build the network with freshly initialised weights."""
         sides, axes = self.shape[1:], len(self.shape) - 1
         network: Standardised
         if self.recipe == "fast":
@@ -59,6 +64,7 @@ class Blueprint:
         return spatial.channels_last(network) if axes == 2 else network
 
     def constraint(self) -> Constraint:
+        """Return the bound that the generator was trained for."""
         domain = Domain(self.shape[0], len(self.shape) - 1, unit=self.unit)
         subspaces = (Level(self.level, self.wavelet),) if self.level else ()
         return Constraint(domain, self.norm, self.eps, self.relative, self.quoted_for, subspaces)
@@ -66,7 +72,10 @@ class Blueprint:
 
 @dataclass
 class Generator:
-    """Call it on a batch to get the adversarial batch, within the bound that it was trained for."""
+    """A trained generator. Calling it on inputs returns adversarial inputs within its bound.
+
+    It always runs in float32, whatever precision it was trained in.
+    """
 
     blueprint: Blueprint
     network: nn.Module
@@ -74,11 +83,12 @@ class Generator:
 
     @property
     def key(self) -> str:
+        """A hash of the settings and the weights."""
         return key_of(self.blueprint, module_key(self.network))
 
     @full_precision()
     def __call__(self, x: Batch) -> Batch:
-        """Perturb one input or a batch, channels first: floats, or uint8 for images."""
+        """Perturb one input or a batch, channels first, given as floats or as uint8 images."""
         given = x.detach() if isinstance(x, Tensor) else torch.from_numpy(np.array(x))
         single, whole = given.ndim == len(self.blueprint.shape), given.dtype == torch.uint8
         batch, constraint = given[None] if single else given, self.blueprint.constraint()
@@ -97,7 +107,11 @@ class Generator:
     @torch.no_grad()
     @full_precision()
     def perturbation(self, x: Tensor, constraint: Constraint) -> Tensor:
-        """One forward pass. Only the fast recipe is stretched to the bound."""
+        """Return the perturbation for the batch ``x``, from one forward pass.
+
+        The fast recipe's output is scaled to fill ``constraint``. The published recipe's is
+        returned as it is, and the caller must project it.
+        """
         plan = self.blueprint
         scale = unit_factor(constraint.domain.unit, plan.unit)
         seen = (x * scale).to(next(self.network.parameters()).device)
@@ -109,7 +123,7 @@ class Generator:
         return stretch(x, change, constraint) if plan.recipe == "fast" else change
 
     def check_fits(self, shape: Shape) -> None:
-        """Images may have any size that the level allows. Signals must match exactly."""
+        """Refuse inputs of another ``shape``. Images may have any size that the level allows."""
         own = self.blueprint.shape
         if tuple(shape) != own and not (len(shape) == len(own) == 3 and shape[0] == own[0]):
             raise InputError(
@@ -120,12 +134,13 @@ class Generator:
             wavelets.check_level(self.blueprint.level, shape[1:], self.blueprint.wavelet)
 
     def save(self, path: str | Path) -> None:
+        """Write a safetensors file that `load_generator` can open."""
         details = {"blueprint": asdict(self.blueprint), "training": self.training}
         save_tensors(Path(path), "generator", self.network.state_dict(), details)
 
 
 def stretch(x: Tensor, output: Tensor, constraint: Constraint) -> Tensor:
-    """Turn the fast network's output, of any scale, into a perturbation of the full size."""
+    """Scale the fast network's ``output`` to a perturbation of ``x`` that fills ``constraint``."""
     if constraint.norm == "l2":
         return constraint.fill(x, output)
     rms = spatial.per_input(output.flatten(1).square().mean(1).add(1e-30).sqrt(), output)

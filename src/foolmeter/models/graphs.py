@@ -1,4 +1,4 @@
-"""On a GPU, a small network's step is mostly launches of kernels, which a CUDA graph removes."""
+"""Speed up the training of small networks on a GPU, by replaying their steps as CUDA graphs."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 
 class Graphed(nn.Module):
-    """Trains as ``body`` does. On a GPU, each shape of batch is recorded once and then replayed.
+    """A wrapper that trains as ``body`` does, but captures a CUDA graph for each shape of batch.
 
-    The weights must stay where they are, so keep one of these for a substitute's whole life.
+    A small network's step is mostly kernel launches, which replaying a graph avoids. On other
+    devices and in eval mode it simply calls ``body``. A graph holds the addresses of the weights,
+    so keep one wrapper for the network's whole life, and do not move the weights.
     """
 
     def __init__(self, body: nn.Module) -> None:
@@ -27,7 +29,10 @@ class Graphed(nn.Module):
         return self.recorded[x.shape](x)
 
     def _record(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        """Warming up moves the batch norms' statistics, so they are put back."""
+        """Capture a graph for batches like ``x``, or return ``body`` itself if that fails.
+
+        The warm-up passes change the batch norms' running statistics, so those are restored.
+        """
         step, kept = self.body, [buffer.clone() for buffer in self.body.buffers()]
         with torch.cuda.device(x.device), _no_garbage_collection(), suppress(RuntimeError):
             graphed = torch.cuda.make_graphed_callables(

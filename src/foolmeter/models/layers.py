@@ -1,4 +1,4 @@
-"""Pieces that the EEG networks share."""
+"""Layers and helper functions that the EEG networks share."""
 
 from collections.abc import Iterable
 
@@ -9,10 +9,10 @@ from foolmeter.core.errors import InputError
 
 
 class Network(nn.Module):
-    """A classifier from a batch to logits, with Keras' initial weights and max-norm limits."""
+    """The base class of classifiers that use Keras' initial weights and max-norm constraints."""
 
     def max_norms(self) -> Iterable[tuple[Tensor, float]]:
-        """Each limited weight, with the most that one of its filters or classes may measure."""
+        """List each constrained weight, with the largest L2 norm allowed for each of its rows."""
         return ()
 
     @torch.no_grad()
@@ -22,6 +22,7 @@ class Network(nn.Module):
             weight.renorm_(2, 0, limit)
 
     def initialise(self) -> None:
+        """Give the layers Glorot-uniform weights and zero biases, as Keras does."""
         for layer in self.modules():
             if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
@@ -30,7 +31,7 @@ class Network(nn.Module):
 
 
 class FrontEnd(nn.Module):
-    """A temporal and a spatial convolution with nothing between them, and so one filter bank."""
+    """A temporal convolution followed directly by a spatial one, so that the two can be merged."""
 
     def __init__(self, n_channels: int, maps: int, taps: int, bias: bool) -> None:
         super().__init__()
@@ -38,7 +39,7 @@ class FrontEnd(nn.Module):
         self.spatial = nn.Conv2d(maps, maps, (n_channels, 1), bias=bias)
 
     def merged(self) -> tuple[Tensor, Tensor]:
-        """Filters ``(maps, channels, taps)``, and their biases."""
+        """Return the merged convolution's filters ``(maps, channels, taps)`` and biases."""
         assert self.temporal.bias is not None
         weights = torch.cat([self.temporal.weight[:, 0, 0], self.temporal.bias[:, None]], 1)
         both = self.spatial.weight[..., 0].transpose(1, 2) @ weights
@@ -47,7 +48,7 @@ class FrontEnd(nn.Module):
 
 
 class HalfDropout(nn.Module):
-    """Dropout at a rate of one half, from random bytes, which cost a tenth of Bernoulli draws."""
+    """Dropout at a rate of one half. Its mask comes from random bytes, which is much faster."""
 
     rng: torch.Generator | None = None
 
@@ -61,12 +62,16 @@ class HalfDropout(nn.Module):
 
 
 def require_times(network: str, n_times: int, least: int) -> None:
+    """Raise `InputError` if epochs of ``n_times`` samples are too short for the named network."""
     if n_times < least:
-        raise InputError(f"{network} needs epochs of at least {least} samples, not {n_times}.")
+        raise InputError(
+            f"{network} needs epochs of at least {least} samples, not {n_times}. Use a longer "
+            "window or a higher sampling rate."
+        )
 
 
 def pool_mean(x: Tensor, size: int) -> Tensor:
-    """Average pooling of the last axis without overlap."""
+    """Average the last axis in windows of ``size`` that do not overlap, dropping any remainder."""
     kept = x[..., : x.shape[-1] // size * size]
     return kept.unflatten(-1, (-1, size)) @ x.new_full((size,), 1 / size)
 
@@ -74,7 +79,11 @@ def pool_mean(x: Tensor, size: int) -> Tensor:
 def batch_affine(
     norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int
 ) -> tuple[Tensor, Tensor]:
-    """What ``norm`` multiplies and adds in training, given the moments of ``count`` values."""
+    """Return the scale and shift ``(maps,)`` that ``norm`` applies in training mode.
+
+    ``mean`` and ``variance`` are the batch's, over ``count`` values for each map. The running
+    statistics of ``norm`` are updated with them.
+    """
     assert norm.running_mean is not None and norm.running_var is not None and norm.momentum
     with torch.no_grad():
         norm.running_mean.lerp_(mean, norm.momentum)
@@ -83,7 +92,7 @@ def batch_affine(
 
 
 def running_affine(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
-    """What ``norm`` multiplies and adds in eval mode."""
+    """Return the scale and shift ``(maps,)`` that ``norm`` applies in eval mode."""
     assert norm.running_mean is not None and norm.running_var is not None
     return _affine(norm, norm.running_mean, norm.running_var)
 

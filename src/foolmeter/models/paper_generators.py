@@ -18,7 +18,11 @@ class _Residual(nn.Sequential):
 
 
 class ResNetGenerator(nn.Sequential):
-    """Two steps down, six residual blocks of 256 maps, two steps up, and tanh."""
+    """The papers' image-to-image network, for signals (``axes`` = 1) or images (``axes`` = 2).
+
+    It downsamples twice, applies six residual blocks of 256 maps, and upsamples twice. The output
+    has the input's shape, and values from -1 to 1.
+    """
 
     def __init__(self, channels: int, axes: int) -> None:
         conv, norm = spatial.CONV[axes], spatial.BATCH_NORM[axes]
@@ -51,7 +55,7 @@ class ResNetGenerator(nn.Sequential):
 
 
 class Standardised(nn.Module):
-    """A generator that works on ``(x - mean) / std``, with one value of each for a channel."""
+    """The base class of generators, which standardise each channel by a fixed mean and std."""
 
     mean: Tensor
     std: Tensor
@@ -66,7 +70,7 @@ class Standardised(nn.Module):
 
 
 class PaperWGAP(Standardised):
-    """Replaces one level's details with the network's output. All else passes through."""
+    """WGAP, which replaces one level's wavelet details with the network's output."""
 
     def __init__(
         self, mean: Sequence[float], std: Sequence[float], axes: int, level: int, wavelet: str
@@ -82,9 +86,11 @@ class PaperWGAP(Standardised):
 
 
 class PaperGAP(Standardised):
-    """GAP, rescaled per channel to an L∞ of ``magnitude``; with no magnitude, GAP(ε).
+    """GAP, whose perturbation is scaled down in each channel to an L∞ norm of ``magnitude``.
 
-    Given ``universal_sides``, the network sees one fixed noise input, whatever ``x`` is.
+    Without a magnitude this is the WGAP paper's GAP(ε), which is not rescaled. With
+    ``universal_sides``, the network sees one fixed noise input of that size, so every input gets
+    the same perturbation.
     """
 
     noise: Tensor | None

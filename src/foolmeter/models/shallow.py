@@ -1,4 +1,4 @@
-"""ShallowConvNet (Schirrmeister et al. 2017), at ARL's sizes for 128 Hz."""
+"""ShallowConvNet (Schirrmeister et al. 2017), with the sizes that ARL's EEGModels use at 128 Hz."""
 
 import math
 from collections.abc import Iterable
@@ -25,11 +25,11 @@ POINTS = TILE + TAPS - 1
 
 
 class ShallowCNN(Network):
-    """Log band power in overlapping windows, from ``(n, n_channels, n_times)`` to logits.
+    """Maps ``(n, n_channels, n_times)`` to logits, by log band power in overlapping windows.
 
-    The filter bank runs as short Fourier transforms, in matrix products. Its output is at once
-    reduced to sums and sums of squares over blocks of 7 samples: the batch norm, the square and
-    the pooling of 35 samples at a stride of 7 all follow from those.
+    The filter bank runs as short Fourier transforms, written as matrix products. Its output is
+    reduced straight away to sums and sums of squares over blocks of 7 samples. The batch norm, the
+    squaring, and the pooling of 35 samples at a stride of 7 are all computed from those.
     """
 
     analysis: Tensor
@@ -75,7 +75,7 @@ class ShallowCNN(Network):
         return self.head(self.dropout(features).T)
 
     def _block_sums(self, x: Tensor, filters: Tensor, blocks: int) -> tuple[Tensor, Tensor]:
-        """Sums and sums of squares of the filtered batch, each ``(maps, blocks, n)``."""
+        """Return the filtered batch's sums and sums of squares, each ``(maps, blocks, n)``."""
         count, channels, times = x.shape
         tiles = math.ceil(blocks / BLOCKS_PER_TILE)
         rows = F.pad(x, (0, tiles * TILE + TAPS - 1 - times)).flatten(1).T.contiguous()
@@ -94,7 +94,7 @@ class ShallowCNN(Network):
 
 
 class _BlockSums(torch.autograd.Function):
-    """The sum and the sum of squares along axis 1, with a backward pass of one sweep, not four."""
+    """The sum and the sum of squares along axis 1, with a backward pass that reads ``x`` once."""
 
     @staticmethod
     def forward(context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,7 +111,11 @@ class _BlockSums(torch.autograd.Function):
 
 
 def _fourier_matrices() -> dict[str, Tensor]:
-    """Real forms of the transform, of the product with a filter's conjugate, and of the inverse."""
+    """Return the real matrices with which one tile is filtered in the frequency domain.
+
+    ``analysis`` is the Fourier transform, ``mixing`` the product with a filter's conjugate
+    spectrum, and ``synthesis`` the inverse transform.
+    """
     forward = (
         torch.view_as_real(torch.fft.rfft(torch.eye(POINTS, dtype=torch.float64))).flatten(1).T
     )

@@ -9,7 +9,7 @@ LARGEST_SIDE = 64
 
 
 class SmallCNN(Network):
-    """Four convolutions and a global average, from ``(n, n_channels, height, width)`` to logits."""
+    """Maps ``(n, n_channels, height, width)`` to logits, by four convolutions and a global mean."""
 
     def __init__(self, n_channels: int, n_classes: int) -> None:
         super().__init__()

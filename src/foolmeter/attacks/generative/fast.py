@@ -1,4 +1,8 @@
-"""Our training objective: upset a surrogate's middle layers, on small crops, under a hard bound."""
+"""The training objective of the fast generator.
+
+It maximises the change in a surrogate's intermediate features, mostly on small crops, with the
+perturbation held to its bound. Images are computed in bfloat16 where the hardware has it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,13 +37,14 @@ def _is_large_image(shape: Sequence[int]) -> bool:
 
 
 def fast_batch(shape: Sequence[int], device: torch.device) -> int:
-    """On a CPU, many small steps teach more per second than a few large ones."""
+    """Return the batch size. On a CPU, many small steps learn faster than a few large ones."""
     if not _is_large_image(shape):
         return 32
     return 2 if device.type == "cpu" else 16
 
 
 def fast_optimiser(network: FastGenerator) -> torch.optim.Optimizer:
+    """Return Adam, with a higher learning rate for the patterns than for the layers."""
     tiles = [network.pattern, network.place]
     layers = [weight for layer in network.children() for weight in layer.parameters()]
     groups = [{"params": tiles, "lr": 0.03}, {"params": layers, "lr": 2e-3}]
@@ -47,20 +52,24 @@ def fast_optimiser(network: FastGenerator) -> torch.optim.Optimizer:
 
 
 @dataclass(frozen=True)
-class _Probe:
-    """How a surrogate's features are read. With ``zoom``, ``model`` takes crops at that scale."""
+class _FeatureLayers:
+    """The blocks of a surrogate whose outputs are compared.
+
+    If ``zoom`` is set, ``model`` accepts crops, which must first be resized by that factor.
+    """
 
     model: nn.Module
     blocks: list[Block]
     zoom: float | None = None
 
-    def with_output(self) -> "_Probe":
-        """Read the model's own output too, as its last block."""
+    def with_output(self) -> "_FeatureLayers":
+        """Return a copy that also reads the model's own output, as its last block."""
         return replace(self, blocks=[*self.blocks, Block("output", self.model, 1.0)])
 
     @classmethod
     @torch.no_grad()
-    def of(cls, surrogate: Surrogate, x: Tensor) -> "_Probe | None":
+    def of(cls, surrogate: Surrogate, x: Tensor) -> "_FeatureLayers | None":
+        """Choose the blocks nearest to `FEATURE_DEPTHS`, or return None if there are none."""
         every = find_blocks(surrogate.network, x)
         if not every:
             return None
@@ -71,15 +80,17 @@ class _Probe:
 
 
 def _zoomed(sides: Sequence[int], zoom: float) -> list[int]:
-    """Sizes come in steps of 8, as each new one makes the convolutions plan afresh."""
+    """Scale ``sides`` to multiples of 8, since each new size makes convolutions plan afresh."""
     return [max(8, 8 * round(side * zoom / 8)) for side in sides]
 
 
 class FastLoss:
-    """Large untargeted images are scored by features, which transfer better and cost less.
+    """The loss of one training step, on a batch ``(n, channels, *axes)`` in the data's units.
 
-    That starts on crops, and goes on with whole images and the surrogate's output as well.
-    Signals, small images and targeted training are scored by the output alone.
+    For large images without a target, the loss is the relative change in the surrogate's features,
+    which transfers better and costs less than its output. The first `CROP_STEPS` steps use crops,
+    and later ones use whole images and the output as well. Signals, small images and targeted
+    training use the output alone. The surrogates take turns, one for each step.
     """
 
     def __init__(
@@ -93,22 +104,24 @@ class FastLoss:
         self.network, self.constraint, self.target = network, constraint, target
         self.large = _is_large_image(example.shape[1:])
         by_features = self.large and target is None
-        self.teachers = [(s, _Probe.of(s, example) if by_features else None) for s in surrogates]
+        self.surrogates = [
+            (s, _FeatureLayers.of(s, example) if by_features else None) for s in surrogates
+        ]
 
     def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
-        surrogate, probe = self.teachers[step % len(self.teachers)]
+        surrogate, layers = self.surrogates[step % len(self.surrogates)]
         x = blend_epochs(x, rng) if x.ndim == 3 else x.flip(3) if pick(2, rng) else x
-        if probe is not None and step >= CROP_STEPS:
-            x, probe = x[: len(x) // 2], probe.with_output()
-        elif probe is not None and probe.zoom is not None:
+        if layers is not None and step >= CROP_STEPS:
+            x, layers = x[: len(x) // 2], layers.with_output()
+        elif layers is not None and layers.zoom is not None:
             side = max(CROP, 8 << self.network.depth)
             x = torch.cat([random_crop(one, side, rng) for one in x.split(1)])
         with mixed_precision(x):
             output = self._generate(x, step, rng)
         adversarial = x + stretch(x, output, self.constraint)
-        if probe is None:
+        if layers is None:
             return self._by_output(surrogate, x, adversarial, rng)
-        return self._by_features(surrogate, probe, torch.cat([x, adversarial]), rng)
+        return self._by_features(surrogate, layers, torch.cat([x, adversarial]), rng)
 
     def _generate(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
         if not self.large:
@@ -129,20 +142,20 @@ class FastLoss:
         return -soft_success(scores.float(), labels, self.target).mean()
 
     def _by_features(
-        self, surrogate: Surrogate, probe: _Probe, pair: Tensor, rng: torch.Generator
+        self, surrogate: Surrogate, layers: _FeatureLayers, pair: Tensor, rng: torch.Generator
     ) -> Tensor:
-        """Through a random resize and, now and then, JPEG, as a deployed model may apply them."""
+        """Compare features after a random resize and sometimes JPEG, as a deployed model may do."""
         if uniform(0, 1, rng) < JPEG_SHARE:
             pair = jpeg(pair, round(uniform(*JPEG_QUALITIES, rng)))
         sides = pair.shape[2:]
-        pair = spatial.resize(pair, _zoomed(sides, (probe.zoom or 1) * uniform(*ZOOMS, rng)))
-        clean, adversarial = (pair if probe.zoom else spatial.resize(pair, sides)).chunk(2)
+        pair = spatial.resize(pair, _zoomed(sides, (layers.zoom or 1) * uniform(*ZOOMS, rng)))
+        clean, adversarial = (pair if layers.zoom else spatial.resize(pair, sides)).chunk(2)
         with mixed_precision(pair):
             with torch.no_grad():
-                befores = features(probe.model, probe.blocks, clean)
-            afters = features(probe.model, probe.blocks, adversarial)
+                befores = features(layers.model, layers.blocks, clean)
+            afters = features(layers.model, layers.blocks, adversarial)
         gains = []
-        if probe.blocks[-1].module is probe.model:
+        if layers.blocks[-1].module is layers.model:
             was, now = (surrogate.read(outputs.pop().float()) for outputs in (befores, afters))
             gains.append(OUTPUT_WEIGHT * soft_success(now, was.argmax(1)).mean())
         gains += [

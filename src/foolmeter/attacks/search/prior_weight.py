@@ -1,4 +1,4 @@
-"""How far P-RGF should trust its prior: the closed forms of Cheng et al. (2019)."""
+"""Compute the optimal weight λ* of P-RGF's prior, by the closed forms of Cheng et al. (2019)."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,10 @@ from foolmeter.core.devices import from_float64, to_float64
 
 
 def full_space_weight(cosine: Tensor, size: int, probes: int) -> Tensor:
-    """λ*, for a prior at that cosine to the gradient, and probes uniform in ``size`` dimensions."""
+    """Return λ* ``(n,)``, from 0 to 1, for ``probes`` directions uniform in ``size`` dimensions.
+
+    ``cosine`` ``(n,)`` is the estimated cosine between each input's prior and its true gradient.
+    """
     share, spread = to_float64(cosine).square(), size + 2 * probes - 2
     between = (1 - share) * (share * spread - 1)
     between /= 2 * share * size * probes - share.square() * size * spread - 1
@@ -16,7 +19,11 @@ def full_space_weight(cosine: Tensor, size: int, probes: int) -> Tensor:
 
 
 def subspace_weight(cosine: Tensor, size: int, probes: int, energy: float) -> Tensor:
-    """λ*, for probes in ``size`` dimensions that hold the share ``energy`` of the gradient."""
+    """Return λ* ``(n,)``, from 0 to 1, for ``probes`` directions in a subspace.
+
+    The subspace has ``size`` dimensions, and holds the share ``energy`` of the gradient's squared
+    norm. ``cosine`` is as in `full_space_weight`.
+    """
     share, spread = to_float64(cosine).square(), size + 2 * probes - 2
     between = energy * (energy - share * spread)
     between /= (
