@@ -21,7 +21,7 @@ from foolmeter.defences.fixed import JPEG, Randomization
 from foolmeter.targets.load import load_model
 from foolmeter.targets.loading import Loading
 
-INCEPTION, RESNET = "timm:inception_v3.tv_in1k", "timm:resnet18.a1_in1k"
+INCEPTION, RESNET = "timm:inception_v3.tv_in1k@299", "timm:resnet18.a1_in1k@224"
 TRAINED = "denoiser", "comdefend"
 FOLDER = WORK / "defences"
 VOTES = 3

@@ -10,7 +10,7 @@ from common import WORK, data_path
 
 import foolmeter
 
-SURROGATE = "timm:inception_v3.tv_in1k"
+SURROGATE = "timm:inception_v3.tv_in1k@299"
 BOUND = {"norm": "l2", "eps": "5%"}
 STOPS = {"paper": (10, 40), "fast": (0.5, 2, 30)}
 # Of the paper's three budgets, 0.1 is the nearest to 5% relative L2. Level 1 is its best.

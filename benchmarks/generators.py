@@ -25,7 +25,7 @@ from foolmeter.report.drawing import house_style
 from foolmeter.targets.load import load_model
 from foolmeter.targets.loading import Loading
 
-TARGETS = "timm:resnet50.tv_in1k", "timm:vgg16.tv_in1k"
+TARGETS = "timm:resnet50.tv_in1k@224", "timm:vgg16.tv_in1k@224"
 MODELS = SURROGATE, *TARGETS
 ALL, FOR_CURVES, FOR_ZERO, BATCH = 250, 80, 10, 5
 IN_FULL = ("fast", 2), ("fast", 30), ("paper", 40)
@@ -110,7 +110,7 @@ def judged(model, attack, count=ALL):
 
 def fooling():
     rows = [judged(model, attack) for attack in IN_FULL for model in MODELS]
-    rows += [judged(f"{model}@299", ("fast", 30)) for model in TARGETS]
+    rows += [judged(model.replace("@224", "@299"), ("fast", 30)) for model in TARGETS]
     controls = "noise", "random details", "details set to zero"
     rows += [judged(model, name) for name in controls for model in TARGETS]
     rows += [judged(model, "zero", FOR_ZERO) for model in MODELS]

@@ -17,7 +17,10 @@ from foolmeter.data.load import load_data
 from foolmeter.targets.load import load_model
 from foolmeter.targets.loading import Loading
 
-NETWORKS = {"resnet": "timm:resnet18.a1_in1k", "mobilenet": "timm:mobilenetv3_small_100.lamb_in1k"}
+NETWORKS = {
+    "resnet": "timm:resnet18.a1_in1k@224",
+    "mobilenet": "timm:mobilenetv3_small_100.lamb_in1k@224",
+}
 IMAGES, SIDE, EPOCHS, BUDGET, ONE_OFF = 50, 224, 100, 1000, 1000
 IMAGE_EPS = (0.001 * 3 * SIDE**2) ** 0.5
 CELLS = [

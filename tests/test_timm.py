@@ -16,7 +16,7 @@ from tests.toys import audit
 MOBILENET = "timm:mobilenetv3_small_100.lamb_in1k"
 
 
-def test_a_timm_model_is_accurate_says_that_it_resizes_and_falls_to_its_generator(real_data):
+def test_a_timm_model_is_accurate_states_its_size_and_falls_to_its_generator(real_data):
     bound = {"norm": "l2", "eps": "5%"}
     generator = foolmeter.train_generator(
         real_data / "images/train", MOBILENET, steps=150, quiet=True, **bound
@@ -32,7 +32,7 @@ def test_a_timm_model_is_accurate_says_that_it_resizes_and_falls_to_its_generato
     assert report.clean.accuracy > 0.6
     assert report.runs[0].flip_rate > report.runs[1].flip_rate + 0.2
     page = report.html()
-    assert "resizes each image to 224×224" in page
+    assert "224×224" in page
     assert all(
         title in page
         for title in ("Examples: wgap", "Energy by wavelet level", "Feature change by layer")

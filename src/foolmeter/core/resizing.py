@@ -6,7 +6,10 @@ from foolmeter.core.spatial import resize
 
 
 class Resizing(nn.Module):
-    """Resizes the whole image to ``sides``, with no crop, and hands it to ``body``."""
+    """Resizes whole images to ``sides`` (height and width in pixels) and passes them to ``body``.
+
+    ``body`` takes images ``(n, channels, height, width)`` on 0-1, so it can also be given crops.
+    """
 
     def __init__(self, body: nn.Module, sides: tuple[int, ...], mode: str = "bilinear") -> None:
         super().__init__()

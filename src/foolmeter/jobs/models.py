@@ -21,11 +21,13 @@ from foolmeter.targets.scaling import scaled
 
 
 def hardened_file(spec: Any) -> Path | None:
+    """Return the path that ``spec`` names if ``foolmeter harden`` wrote it, and else None."""
     path = Path(spec).expanduser() if isinstance(spec, str | os.PathLike) else None
     return path if path is not None and kind_of(path) == KIND else None
 
 
 def open_model(spec: Any, loading: Loading) -> Model:
+    """Load any kind of MODEL, behind ``--input-scale`` if that is given."""
     model = _unscaled(spec, loading)
     if loading.output is not None and model.key is not None:
         raise InputError(f"{model.name} has one output. Leave out --output {loading.output}.")
@@ -51,7 +53,7 @@ def _standing_alone(path: Path, loading: Loading) -> Model:
 
 
 def load_hardened(path: str | Path, model: Any = None) -> nn.Module:
-    """A file from ``foolmeter harden``, as a torch module from a batch to scores.
+    """Open a file from ``foolmeter harden`` as a torch module from a batch to scores.
 
     Give ``model`` too if it is not one of foolmeter's or timm's: the file holds no code.
     """
@@ -66,10 +68,12 @@ def load_hardened(path: str | Path, model: Any = None) -> nn.Module:
 
 
 def _behind(base: Model, hardened: Hardened, device: torch.device) -> Model:
-    """It takes inputs in the unit, and of the layout, that the defence was trained on."""
+    """Put ``base`` behind its defence, taking the unit and layout that it was trained on."""
     defence = hardened.defence
     if base.network is not None:
         base.network.scale = unit_factor(defence.unit, base.unit)
         base.network.planar = hardened.base.get("planar", False)
+    if len(defence.shape) == 3:
+        base.convert_images(base.shape[0] if base.shape else hardened.base.get("channels"))
     domain = Domain(defence.shape[0], len(defence.shape) - 1, unit=defence.unit)
     return replace(defend(base, hardened, domain, device), parts=hardened.parts)

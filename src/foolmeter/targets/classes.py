@@ -1,4 +1,4 @@
-"""Which class each of a model's columns or answers stands for, and how labels match them."""
+"""Match a model's score columns and answers with the classes of the data."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ from foolmeter.core.samples import Classes, Samples
 
 
 def numbered(count: int) -> Classes:
+    """Return ``count`` classes that are labelled and named 0, 1 and so on."""
     labels = tuple(str(number) for number in range(count))
     return Classes(labels, labels)
 
 
 def index_of(classes: Classes, aliases: Sequence[str] = ()) -> dict[str, int]:
-    """From every label, name and alias to its class. Names that two classes share are left out."""
+    """Map each label, name and alias to its class number, except names that two classes share."""
     shared = Counter(_plain(name) for name in classes.names)
     index = {_plain(n): i for i, n in enumerate(classes.names) if shared[_plain(n)] == 1}
     index |= {_plain(alias): i for i, alias in enumerate(aliases)}
@@ -24,11 +25,12 @@ def index_of(classes: Classes, aliases: Sequence[str] = ()) -> dict[str, int]:
 
 
 def find(index: dict[str, int], text: str) -> int | None:
+    """Look up a class number, ignoring letter case and underscores if there is no exact match."""
     return index.get(text, index.get(_plain(text)))
 
 
 def class_named(text: str, classes: Classes, aliases: Sequence[str] = ()) -> int:
-    """The class that ``--target`` names."""
+    """Return the number of the class that ``--target`` names."""
     number = find(index_of(classes, aliases), text)
     if number is None:
         raise InputError(f"Unknown --target {text!r}. The classes are: {listed(classes.names)}.")
@@ -40,7 +42,7 @@ def _plain(name: str) -> str:
 
 
 def from_option(named: Sequence[str], data: Samples) -> Classes:
-    """``--classes``, which may use the data's labels or its class names."""
+    """Read ``--classes``, which may list the data's labels or its class names."""
     known = data.classes or Classes((), ())
     index = index_of(known)
     found = [find(index, text) for text in named]
@@ -54,7 +56,7 @@ def from_option(named: Sequence[str], data: Samples) -> Classes:
 
 
 def for_columns(count: int, data: Samples) -> Classes:
-    """The classes of a model that gives ``count`` scores and does not name them."""
+    """Return the classes of a model that gives ``count`` scores and does not name them."""
     if data.classes is None:
         return numbered(count)
     if len(data.classes) == count:

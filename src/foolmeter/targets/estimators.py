@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import torch
 from scipy.special import logit
 
 from foolmeter.core.errors import InputError
+from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Classes, label_text
+from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.model import Model
 from foolmeter.targets.scores import multi_label_error, one_vs_rest
 
@@ -39,17 +42,20 @@ def from_estimator(name: str, estimator: Any, scores: bool, output: str | None =
     classes = Classes(labels, labels) if len(labels) > 1 else None
     predict = _on_batches(estimator.predict, estimator)
     own_decision = None if _largest_score_wins(final) else predict
+    key = fingerprint(estimator)
     if _is_plain_skorch(estimator):
         # skorch's own loop is slow on small batches, and hides the gradients.
         model = Model.of_module(name, estimator.module_, output, classes=classes)
         assert model.network is not None
-        model.network.first_output, model.predict = True, own_decision
-        return model
+        model.network.first_output = True
+        if _owner(estimator, "predict") == "NeuralNetBinaryClassifier":
+            model.threshold = float(estimator.threshold)
+        return replace(model, predict=own_decision, source_key=key_of(key, output))
     if output is not None:
         raise InputError(f"--output {output} does not apply to the estimator {name}. Leave it out.")
-    key = _content_key(estimator)
     if scores and (score := _scorer(estimator, final)):
-        return Model(name, _on_batches(score, estimator), own_decision, None, key, classes)
+        function = _on_batches(score, estimator)
+        return Model(name, function, own_decision, source_key=key, classes=classes)
     return Model(name, predict, source_key=key, classes=classes)
 
 
@@ -200,11 +206,3 @@ def _input_dtype(estimator: Any) -> type:
             weights = part.module_.parameters() if hasattr(part, "module_") else ()
             return np.float64 if any(w.dtype == torch.float64 for w in weights) else np.float32
     return np.float64
-
-
-def _content_key(estimator: Any) -> str:
-    with suppress(Exception):
-        import joblib
-
-        return str(joblib.hash(estimator)) if hasattr(estimator, "get_params") else ""
-    return ""

@@ -1,9 +1,7 @@
-"""From whatever the user gave as MODEL to a `Model`."""
+"""Turn whatever the user gave as MODEL into a `Model`."""
 
-import importlib.util
 import inspect
 import os
-import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +9,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from foolmeter.core.errors import InputError, ModelError, listed
-from foolmeter.core.files import file_key
+from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.models.classifier import Classifier, classifier_with, load_classifier
-from foolmeter.targets.estimators import from_estimator
-from foolmeter.targets.hub import from_hugging_face, load_hugging_face, load_timm
+from foolmeter.targets.estimators import from_estimator, require_classifier
+from foolmeter.targets.file_keys import weights_key
+from foolmeter.targets.fingerprint import fingerprint
+from foolmeter.targets.hugging_face import from_hugging_face, load_hugging_face
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model, Networked
 from foolmeter.targets.onnx_file import load_onnx
 from foolmeter.targets.outputs import OutputChoice
+from foolmeter.targets.python_file import object_from
 from foolmeter.targets.saved import PICKLED, read_saved
+from foolmeter.targets.timm_models import is_timm_folder, load_timm, rebuild_timm
 
 
 def load_model(model: Any, loading: Loading) -> Model:
-    """Take a file, a URL, ``timm:NAME``, ``hf:NAME``, ``file.py:object``, or a live object."""
+    """Load a file, folder, URL, ``timm:NAME``, ``hf:NAME``, ``file.py:object`` or live object."""
     if isinstance(model, Model):
         return model
     if not isinstance(model, str | os.PathLike):
@@ -36,25 +37,28 @@ def load_model(model: Any, loading: Loading) -> Model:
         from foolmeter.targets.server import load_server
 
         return load_server(spec, loading)
-    if spec.startswith("timm:"):
-        return load_timm(spec, loading.device)
+    if spec.startswith("timm:") or is_timm_folder(path):
+        return load_timm(spec, loading)
     if spec.startswith("hf:") or (path / "config.json").is_file():
         return load_hugging_face(spec, loading.device)
     if path.suffix == ".py":
         raise InputError(f"Say which object in {path} is the model, as in {path}:model.")
     if file.endswith(".py"):
-        return _from_python_file(Path(file).expanduser(), attribute, loading)
+        found, key = object_from(Path(file).expanduser(), attribute)
+        loaded = _from_object(f"{Path(file).name}:{attribute}", found, loading)
+        loaded.source_key += key
+        return loaded
     return _from_file(path, loading)
 
 
 def rebuild(
     recipe: dict[str, Any], weights: dict[str, Tensor], device: torch.device
 ) -> Model | None:
-    """A model from its `Model.recipe`, if that says enough."""
+    """Build a model from its `Model.recipe` and weights, or return None if it has no recipe."""
     if "card" in recipe:
         network = classifier_with(recipe["card"], weights).requires_grad_(False).to(device)
         return _from_classifier(recipe["name"], network)
-    return load_timm(recipe["timm"], device, weights) if "timm" in recipe else None
+    return rebuild_timm(recipe, weights, device) if "timm" in recipe else None
 
 
 def _from_file(path: Path, loading: Loading) -> Model:
@@ -71,29 +75,7 @@ def _from_file(path: Path, loading: Loading) -> Model:
     if ending == ".onnx":
         return load_onnx(path, loading)
     model = _from_object(path.name, read_saved(path, loading), loading)
-    return replace(model, source_key=file_key(path))
-
-
-def _from_python_file(path: Path, attribute: str, loading: Loading) -> Model:
-    if not path.is_file():
-        raise InputError(f"The model file {path} does not exist.")
-    source_key = key_of(path.read_bytes().hex(), attribute)
-    spec = importlib.util.spec_from_file_location(f"foolmeter_model_{source_key}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    # As when the file is run as a script, it can import its neighbours.
-    sys.path.insert(0, str(path.resolve().parent))
-    try:
-        # Compiled afresh: Python's cache can miss an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise ModelError(f"Running {path} raised {type(error).__name__}: {error}") from error
-    if not hasattr(module, attribute):
-        usable = [name for name, v in vars(module).items() if callable(v) and name[0] != "_"]
-        raise InputError(f"{path} defines no {attribute!r}. It has: {listed(usable)}.")
-    model = _from_object(f"{path.name}:{attribute}", getattr(module, attribute), loading)
-    model.source_key += source_key
-    return model
+    return replace(model, source_key=key_of(weights_key(path), loading.output))
 
 
 def _from_classifier(name: str, model: Classifier) -> Model:
@@ -127,7 +109,12 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if hasattr(model, "predict"):
         return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        return Model(name, model, choice=OutputChoice(loading.output, loading.scores))
+        if getattr(model, "__name__", "") == "predict" and hasattr(model, "__self__"):
+            require_classifier(name, model.__self__)
+        key = key_of(fingerprint(model), loading.output)
+        return Model(
+            name, model, source_key=key, choice=OutputChoice(loading.output, loading.scores)
+        )
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "
         "estimator with predict(), or a function from a batch to labels or scores."

@@ -7,7 +7,11 @@ import torch
 
 @dataclass(frozen=True)
 class Loading:
-    """``scores`` says whether they are wanted. ``rate_limit`` and ``timeout`` are for a server."""
+    """The options for opening a model.
+
+    ``scores`` says whether the attacker sees scores, and ``output`` names the output that holds
+    them. ``rate_limit`` (requests a second) and ``timeout`` (seconds) apply to a server.
+    """
 
     device: torch.device
     allow_pickle: bool = False
@@ -18,5 +22,5 @@ class Loading:
     timeout: float = 60.0
 
     def for_another(self) -> "Loading":
-        """For a surrogate or a defence, to which the audited model's own settings do not apply."""
+        """Return the options for a surrogate or defence, without the audited model's own."""
         return Loading(self.device, self.allow_pickle, self.scores)

@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from foolmeter.core.domain import unit_factor
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.keys import key_of, module_key
+from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Classes, Samples
+from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.input_spec import InputSpec, declared_text, matches
 from foolmeter.targets.network import Fronted, Networked
 from foolmeter.targets.outputs import OutputChoice, named_outputs, read_outputs, with_labels
 from foolmeter.targets.pixels import with_channels
+from foolmeter.targets.preprocessing import Preprocessed
 
 __all__ = ["Model", "Networked"]
 
@@ -30,6 +32,7 @@ class Model:
         function: Gives labels, scores, or both, in one pass.
         predict: Gives the model's own labels, where they take a call of their own and may differ
             from the class with the largest score.
+        threshold: The probability of the second of two classes above which ``predict`` gives it.
         key: Identifies a model whose content alone decides its answers: our files and hub models.
         source_key: A hash of what can be seen of any other model.
         aliases: Further names for the classes, such as WordNet ids.
@@ -46,6 +49,7 @@ class Model:
     name: str
     function: Networked | Callable[[np.ndarray], Any]
     predict: Callable[[np.ndarray], Any] | None = None
+    threshold: float = 0.5
     key: str | None = None
     source_key: str = ""
     classes: Classes | None = None
@@ -72,7 +76,7 @@ class Model:
     ) -> "Model":
         """Wrap a torch module. ``output`` names its scores, if it returns several outputs."""
         network = Networked(module, OutputChoice(output))
-        return cls(name, network, source_key=key_of(module_key(module), output), **known)
+        return cls(name, network, source_key=key_of(fingerprint(module), output), **known)
 
     @property
     def network(self) -> Networked | None:
@@ -175,6 +179,8 @@ class Model:
             for layer in self.network.modules():
                 if isinstance(layer, Networked):
                     layer.choice = replace(layer.choice, n_classes=self.choice.n_classes)
+                elif isinstance(layer, Preprocessed):
+                    layer.copy_for(data.shape[1:])  # an export to ONNX cannot measure it later
 
     def _fit_shape(self, wanted: tuple[int | None, ...], data: Samples) -> None:
         shape = data.shape

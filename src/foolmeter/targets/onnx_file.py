@@ -1,4 +1,4 @@
-"""ONNX files, through onnxruntime."""
+"""Load ONNX files, and run them with onnxruntime."""
 
 import json
 from dataclasses import asdict
@@ -9,9 +9,12 @@ import numpy as np
 import torch
 
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.files import FORMAT, check_format, file_key
+from foolmeter.core.files import FORMAT, check_format
+from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Classes, Samples, label_text
 from foolmeter.core.tensor_files import tupled
+from foolmeter.targets.estimators import regressor_error
+from foolmeter.targets.file_keys import weights_key
 from foolmeter.targets.input_spec import InputSpec
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
@@ -22,6 +25,7 @@ DTYPES = {"float": "float32", "double": "float64"}
 
 
 def open_session(source: Path | bytes, device: torch.device | None = None) -> Any:
+    """Open an ONNX model in onnxruntime, on the GPU if ``device`` is one that it supports."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -35,7 +39,7 @@ def open_session(source: Path | bytes, device: torch.device | None = None) -> An
 
 
 def describe(model: Model, data: Samples) -> str:
-    """What a file that we export says about itself. The classes of ``data`` are the model's."""
+    """Return the metadata for a file that we export. ``data`` must have the model's classes."""
     assert data.classes is not None
     domain = data.domain
     parts = {name: digests.tolist() for name, digests in model.parts.items()}
@@ -44,6 +48,7 @@ def describe(model: Model, data: Samples) -> str:
 
 
 def load_onnx(path: Path, loading: Loading) -> Model:
+    """Load an ONNX file that has one input tensor."""
     try:
         session = open_session(path, loading.device)
     except Exception as error:  # onnxruntime's errors share no base class
@@ -58,6 +63,8 @@ def load_onnx(path: Path, loading: Loading) -> Model:
     )
     port = InputSpec(declared or None, np.dtype(DTYPES.get(kind, kind)))
     names = [output.name for output in session.get_outputs()]
+    if names == ["variable"] and session.get_modelmeta().producer_name == "skl2onnx":
+        raise regressor_error(path.name, "skl2onnx exported it without a label output")
 
     def function(x: np.ndarray) -> np.ndarray:
         parts = []
@@ -74,9 +81,8 @@ def load_onnx(path: Path, loading: Loading) -> Model:
             parts.append(with_labels(*chosen)[:real])
         return np.concatenate(parts)
 
-    model = Model(
-        path.name, function, source_key=file_key(path), port=port, **_about(session, path)
-    )
+    key = key_of(weights_key(path), loading.output)
+    model = Model(path.name, function, source_key=key, port=port, **_about(session, path))
     return model
 
 

@@ -137,6 +137,9 @@ class Reading:
             output = both.clamp_min(torch.finfo(output.dtype).tiny).log()
         elif output.shape[1] == 1:
             output = torch.cat([torch.zeros_like(output), output], 1)
+        if (threshold := self.model.threshold) != 0.5 and 0 < threshold < 1:
+            # The scores then cross where the decision changes, so a search aims at the right place.
+            output = output - output.new_tensor([1 - threshold, threshold]).log()
         return ARRANGEMENTS[self.arrangement](output).log_softmax(1)
 
 

@@ -1,4 +1,4 @@
-"""Objects in files: skops, and the formats that can run code when they are opened."""
+"""Read models from skops files, and from the formats that can run code when they are opened."""
 
 import importlib
 import inspect
@@ -10,12 +10,14 @@ from torch import Tensor, nn
 
 from foolmeter.core.errors import InputError, import_extra, listed
 from foolmeter.targets.loading import Loading
+from foolmeter.targets.outputs import named_outputs
 
 PICKLED = (".pt2", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
 TRUSTED_PACKAGES = ("sklearn.", "pyriemann.", "mne.decoding.")
 
 
 def read_saved(path: Path, loading: Loading) -> Any:
+    """Return the object in a file. A pickle is opened only with ``--allow-pickle``."""
     ending = path.suffix.lower()
     if ending in PICKLED and not loading.allow_pickle:
         raise InputError(
@@ -48,7 +50,7 @@ def _read_skops(path: Path, trust_all: bool) -> Any:
 
 
 def _is_estimator(name: str) -> bool:
-    """A class that one of the libraries that we expect defines itself."""
+    """Say whether ``name`` is a class that one of the trusted packages itself defines."""
     module, _, attribute = name.rpartition(".")
     if not name.startswith(TRUSTED_PACKAGES) or "__" in name or ".tests" in name:
         return False
@@ -71,4 +73,7 @@ class _Exported(nn.Module):
             return self.body(x)
         filled = torch.arange(-(-len(x) // self.size) * self.size) % len(x)
         outputs = [self.body(part) for part in x[filled].split(self.size)]
-        return torch.cat([one if isinstance(one, Tensor) else one[0] for one in outputs])[: len(x)]
+        if isinstance(outputs[0], Tensor):
+            return torch.cat(outputs)[: len(x)]
+        named = [named_outputs(one, self.size) for one in outputs]
+        return {name: torch.cat([one[name] for one in named])[: len(x)] for name in named[0]}

@@ -1,17 +1,14 @@
-"""``--input-scale``: the normalisation that an exported model expects, and does not hold."""
+"""Apply ``--input-scale``, the normalisation that a model expects but does not contain."""
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 
-import torch
-from torch import Tensor, nn
-
 from foolmeter.core.domain import IMAGENET_MEAN, IMAGENET_STD
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of
-from foolmeter.core.spatial import per_channel
 from foolmeter.targets.model import Model
+from foolmeter.targets.preprocessing import Normalise
 
 NAMED = {
     "imagenet": (IMAGENET_MEAN, IMAGENET_STD),
@@ -19,21 +16,8 @@ NAMED = {
 }
 
 
-class Normalise(nn.Module):
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean))
-        self.register_buffer("std", torch.tensor(std))
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = (x - per_channel(self.mean.to(x), x)) / per_channel(self.std.to(x), x)
-        return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
-
-
 def read_scale(text: str) -> Normalise:
+    """Parse the value of ``--input-scale``: a positive factor, or one of `NAMED`."""
     if text.lower() in NAMED:
         return Normalise(*NAMED[text.lower()])
     with suppress(ValueError):
@@ -46,4 +30,5 @@ def read_scale(text: str) -> Normalise:
 
 
 def scaled(model: Model, text: str) -> Model:
+    """Return ``model`` behind the scaling that ``text`` names."""
     return replace(model.behind(read_scale(text), key_of(text)), input_scale=text, unit=None)

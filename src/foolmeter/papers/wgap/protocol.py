@@ -20,7 +20,7 @@ DEFENCES = {
 COLUMNS = (*MODELS, *DEFENCES)
 SEARCHED = COLUMNS[:-1]
 EQUAL_COLUMNS = (*MODELS, "jpeg")
-STAND_IN_SURROGATE = "timm:resnet18.a1_in1k"
+STAND_IN_SURROGATE = "timm:resnet18.a1_in1k@224"
 
 
 @dataclass(frozen=True)
