@@ -1,6 +1,7 @@
 """A model with the audited inputs in batches, and its clean predictions: what all runs share."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -55,8 +56,11 @@ class Bench:
         return self.case.audited.read(self.batches[number]).to(self.case.kit.device)
 
     def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
-        """A stored task, in which a random defence's or module's draws are seeded too."""
-        with seeded(stream(self.options.seed, name)), full_precision():
+        """A stored task, in which a random defence's or module's draws are seeded too.
+
+        The seed follows from the name without its content key.
+        """
+        with seeded(stream(self.options.seed, re.sub(r"-[0-9a-f]{16}", "", name))), full_precision():
             finished = self.store.task(name, work)
         self.seconds_per_input = min(self.seconds_per_input, finished.journal.pace)
         return finished
