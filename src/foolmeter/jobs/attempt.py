@@ -125,9 +125,11 @@ class Attempt:
         found = {"fooled_at": hunt.fooled_at, "smallest": _confirmed(hunt, judge, rows["after"])}
         rows |= {name: values.cpu().numpy() for name, values in found.items()}
         stop = STOP_NAMES[hunt.endings().cpu().numpy()]
+        # A search that tried its own guesses has run, unless nothing fooled the model at any size.
+        stuck = (rows["linf"] == 0) | ~np.isfinite(rows["smallest"]).any()
         doubts = {
-            "flat_scores": stop == "flat_scores",
-            "no_start": stop == "no_start",
+            "flat_scores": (stop == "flat_scores") & (stuck | ("scores" in attack.needs)),
+            "no_start": (stop == "no_start") & stuck,
             "unconfirmed": (rows["fooled_at"] > 1) & (bench.votes == 1),
         }
         return rows | {"radius": hunt.bound.cpu().numpy(), "stop": stop}, doubts

@@ -82,7 +82,7 @@ def gate_message(results: Record) -> str:
     text = f"Robust balanced accuracy is {percent(robust)}, and {percent(least)} is required."
     if warning := ceiling_warning(results):
         return f"{warning} {text} Give --attack white-box to have the gate count those attacks."
-    return text
+    return f"{text} {NO_PROOF}" if robust >= least else text
 
 
 def _headline(worst: Record, best: Record, results: Record) -> str:
