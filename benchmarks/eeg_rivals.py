@@ -9,7 +9,7 @@ from eeg_targets import everything
 
 from foolmeter.attacks.ascent import FGSM
 from foolmeter.attacks.registry import ATTACKS, Choices
-from foolmeter.attacks.substitute.committee import CommitteeStudent
+from foolmeter.attacks.substitute.committee import CommitteeSubstitute
 from foolmeter.attacks.substitute.jacobian import Jacobian
 from foolmeter.attacks.substitute.single import PASSES, SingleNetwork
 
@@ -36,26 +36,26 @@ class RealEpochs(Jacobian):
 
 
 @dataclass(frozen=True)
-class EqualTrust(CommitteeStudent):
-    def start(self, first, kit, rng):
-        model, train = super().start(first, kit, rng)
+class EqualTrust(CommitteeSubstitute):
+    def start(self, first, resources, rng):
+        model, train = super().start(first, resources, rng)
         train._weigh = lambda y: None
         return model, train
 
 
 @dataclass(frozen=True)
-class Unwhitened(CommitteeStudent):
-    def build(self, kit):
-        model = super().build(kit)
+class Unwhitened(CommitteeSubstitute):
+    def build(self, resources):
+        model = super().build(resources)
         for member in model.network.networks:
             member.power = 0.0
         return model
 
 
 @dataclass(frozen=True)
-class Shallower(CommitteeStudent):
-    def build(self, kit):
-        model = super().build(kit)
+class Shallower(CommitteeSubstitute):
+    def build(self, resources):
+        model = super().build(resources)
         del model.network.networks[2]
         model.network.trust = model.network.trust[1:]
         return model
@@ -67,10 +67,10 @@ def with_queries(**changes):
 
 ABLATIONS = {
     "substitute": OURS,
-    "one EEGNet for the committee": varied(OURS, student=SingleNetwork("eegnet")),
-    "equal trust": varied(OURS, student=EqualTrust()),
-    "no whitening": varied(OURS, student=Unwhitened()),
-    "no DeepCNN": varied(OURS, student=Shallower()),
+    "one EEGNet for the committee": varied(OURS, kind=SingleNetwork("eegnet")),
+    "equal trust": varied(OURS, kind=EqualTrust()),
+    "no whitening": varied(OURS, kind=Unwhitened()),
+    "no DeepCNN": varied(OURS, kind=Shallower()),
     "rounds of 100": with_queries(first=100, smallest_round=100),
     "not moved to the boundary": with_queries(newton_steps=0),
     "no remixing or noise": with_queries(stretch=0.0, noise=0.0),

@@ -13,23 +13,23 @@ import numpy as np
 import torch
 from common import WORK, data_path, record
 
-from foolmeter.attacks.generative.training import Lesson, fit_generator
+from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.streams import stream
-from foolmeter.core.training import Effort
+from foolmeter.core.training import TrainingLength
 from foolmeter.defences.catalogue import defence_named
-from foolmeter.defences.lessons import Course
-from foolmeter.jobs import defence_training
-from foolmeter.jobs.generator_design import Design
-from foolmeter.jobs.surrogates import as_surrogate
+from foolmeter.defences.schedule import DefenceTraining
+from foolmeter.evaluation.surrogates import as_surrogate
 from foolmeter.models.classifier import ARCHITECTURES
-from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.papers.eeg import protocol as eeg
 from foolmeter.papers.eeg.published import NETWORKS
 from foolmeter.papers.wgap import protocol as wgap
 from foolmeter.papers.wgap import published
 from foolmeter.papers.wgap.sources import read_images
 from foolmeter.papers.wgap.study import ImageStudy
+from foolmeter.training import defence as defence_training
+from foolmeter.training.generator_design import Design
 
 # Shape, classes, epochs in groups A and B, the rarest class's share, and multi-division runs.
 SETS = {
@@ -77,7 +77,7 @@ def eeg_tasks():
         for name in NETWORKS:
             network = ARCHITECTURES[name](*shape, classes)
             pace.append(
-                step_seconds(lambda n, m=network, e=(x, y): fit(m, e, Regimen(n), stream()), 10)
+                step_seconds(lambda n, m=network, e=(x, y): fit(m, e, Schedule(n), stream()), 10)
             )
         # Three quarters are trained on, and a pass over the rest costs a third as much each.
         per_epoch = [(to_best + size.patience) * (0.75 + 0.25 / 3) * step / BATCH for step in pace]
@@ -95,27 +95,31 @@ def wgap_tasks():
     size, cpu = wgap.SIZES["full"], torch.device("cpu")
     data = read_images((data_path("images/eval"),), "full", 0)[0]
     study = ImageStudy(WORK, "full", 0, "cpu", data, data, ("", ""), None)
-    examined, x, paces = study.examined("inception"), data.read(np.arange(4)), {}
+    checked, x, paces = study.checked("inception"), data.read(np.arange(4)), {}
     methods = [*wgap.PUBLISHED.values(), *(m for m in wgap.EQUAL.values() if m.recipe == "fast")]
     for method in methods:
         design = Design(
             method.method, method.recipe, method.level, "db2", method.mode, method.budget
         )
-        lesson = Lesson(data, [as_surrogate(examined, None)], cpu, paper_budget=design.budget)
+        training = GeneratorTraining(
+            data, [as_surrogate(checked, None)], cpu, paper_budget=design.budget
+        )
         plan, kind = (
             design.blueprint(data, data.shape, study.ball),
             (method.recipe, method.level, method.mode == "universal"),
         )
         if kind not in paces and method.recipe == "paper":
-            paces[kind] = fit_generator(plan, lesson, Effort(1)).training["seconds"]
+            paces[kind] = fit_generator(plan, training, TrainingLength(1)).training["seconds"]
         elif kind not in paces:
-            paces[kind] = fit_generator(plan, lesson, Effort(20)).training["seconds"] / 20
+            paces[kind] = fit_generator(plan, training, TrainingLength(20)).training["seconds"] / 20
         yield 1, size.steps[method.recipe] * paces[kind]
     query = {}
     for name in ("denoiser", "comdefend"):
         defence = defence_training.design(defence_named(name, data), "published", False, data)
-        course = Course(data, Constraint(data.domain, "linf", 8 / 255), Effort(3), cpu)
-        hardened = defence_training.train_defence(defence, examined, course)
+        training = DefenceTraining(
+            data, Constraint(data.domain, "linf", 8 / 255), TrainingLength(3), cpu
+        )
+        hardened = defence_training.train_defence(defence, checked, training)
         yield 1, size.steps[name] * hardened.history["seconds"] / 3
         query[name] = seconds(lambda front=hardened.front: front(x[:1]))
     with torch.no_grad():

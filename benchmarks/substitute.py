@@ -25,13 +25,13 @@ from eeg_rivals import ABLATIONS, REAL_EPOCHS, copycat, published
 from eeg_targets import REPORTED, TUNING, load_target
 
 from foolmeter.attacks.references import WhiteBox
+from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.options import read_options
+from foolmeter.auditing.runner import execute
+from foolmeter.auditing.setup import open_case, read_setup
 from foolmeter.core import progress
 from foolmeter.core.files import write_text
-from foolmeter.jobs.bench import Bench
-from foolmeter.jobs.case import open_case, read_brief
-from foolmeter.jobs.options import read_options
-from foolmeter.jobs.runner import execute
-from foolmeter.jobs.store import opened
+from foolmeter.runtime.store import opened
 
 CELLS = WORK / "substitute"
 SEEDS = 0, 1, 2
@@ -66,10 +66,10 @@ def flip_rates(target, attack, budget, seed):
     if attack is REAL_EPOCHS:
         budget = min(budget, len(pool))
     options = {"attack": "synthesis", "pool": pool, "queries": budget, "eps": target.eps}
-    brief = read_brief(target.model, target.audited, read_options(options | {"seed": seed}))
+    setup = read_setup(target.model, target.audited, read_options(options | {"seed": seed}))
     with TemporaryDirectory() as folder, opened(Path(folder)) as store, progress.muted():
-        bench = Bench(open_case(brief, store), store)
-        result = execute(bench, replace(brief.runs[0], attack=attack, sweeps_eps=False))
+        bench = AuditedModel(open_case(setup, store), store)
+        result = execute(bench, replace(setup.runs[0], attack=attack, sweeps_eps=False))
         if result.failure:
             return {budget: 0.0}, 0.0
         afters = result.by_queries | {result.learnt.queries: result.column("after")}

@@ -27,8 +27,8 @@ def load():
 
 def rate(cell, labels=None):
     """The flip rate of the last stage within ``labels``."""
-    stages = {int(n): value for n, value in cell["flip_rates"].items()}
-    return stages[max(n for n in stages if n <= (labels or np.inf))]
+    snapshots = {int(n): value for n, value in cell["flip_rates"].items()}
+    return snapshots[max(n for n in snapshots if n <= (labels or np.inf))]
 
 
 def complete_seeds(cells, targets=REPORTED):

@@ -26,9 +26,9 @@ if __name__ == "__main__":
             "2 workers": {"workers": 2},
             "Dask": {"scheduler": address},
         }
-        for name, crew in crews.items():
+        for name, worker_config in crews.items():
             started = time.perf_counter()
-            done = foolmeter.reproduce("eeg", size="small", data=file, quiet=True, **crew)
+            done = foolmeter.reproduce("eeg", size="small", data=file, quiet=True, **worker_config)
             figures[name] = {"seconds": time.perf_counter() - started}
             figures[name]["speed_up"] = figures["1 worker"]["seconds"] / figures[name]["seconds"]
             results.append(without_times(done.results))

@@ -21,10 +21,10 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from torch import nn
 
-from foolmeter.core.journal import Journal
 from foolmeter.data.load import load_data
-from foolmeter.evaluation.checks import examine
-from foolmeter.jobs.models import open_model
+from foolmeter.defences.loading import open_model
+from foolmeter.evaluation.checks import check_model
+from foolmeter.runtime.journal import Journal
 from foolmeter.targets.loading import Loading
 from tests.toys import problem
 
@@ -47,7 +47,7 @@ def reading_of(model, data, access="scores", **options):
     samples = load_data(data)
     loaded = open_model(model, Loading(CPU, scores=access == "scores", **options))
     loaded.adapt_to(samples)
-    reading = examine(loaded, samples, (), Journal(), 64).reading
+    reading = check_model(loaded, samples, (), Journal(), 64).reading
     return reading, samples.read(np.arange(len(samples)))
 
 

@@ -13,7 +13,7 @@ import torch
 
 import foolmeter
 from foolmeter.cli.main import app
-from foolmeter.jobs.store import Store
+from foolmeter.runtime.store import Store
 from tests.toys import Linear
 
 ROOT = Path(__file__).parent.parent

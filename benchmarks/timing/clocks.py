@@ -10,8 +10,8 @@ from unittest import mock
 import psutil
 import torch
 
-from foolmeter.jobs.store import Store
-from foolmeter.targets.model import Model, Networked
+from foolmeter.runtime.store import Store
+from foolmeter.targets.model import Model, TorchModel
 
 spent = Counter()
 _depth = 0
@@ -53,7 +53,7 @@ def install():
 
     A generator's features do not pass through here, so its training has no share.
     """
-    Networked.forward, Model.__call__ = _clocked(Networked.forward), _clocked(Model.__call__)
+    TorchModel.forward, Model.__call__ = _clocked(TorchModel.forward), _clocked(Model.__call__)
     task = Store.task
 
     def timed_task(store, name, work):

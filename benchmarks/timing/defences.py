@@ -11,13 +11,13 @@ from art.defences.trainer import AdversarialTrainerTRADESPyTorch
 from art.estimators.classification import PyTorchClassifier
 
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.training import Effort
+from foolmeter.core.training import TrainingLength
 from foolmeter.data.load import load_data
 from foolmeter.defences.adversarial import BATCH, INNER, train_adversarially
 from foolmeter.defences.catalogue import KINDS, defence_named
-from foolmeter.defences.lessons import Course
-from foolmeter.jobs.defence_training import design
-from foolmeter.targets.model import Networked
+from foolmeter.defences.schedule import DefenceTraining
+from foolmeter.targets.model import TorchModel
+from foolmeter.training.defence import design
 from timing.clocks import training_the_model
 from timing.workloads import MANY, WIDE, Images, Signals
 
@@ -49,21 +49,21 @@ def _trades():
     load = TRAINED
     y = load.module(torch.from_numpy(load.x)).argmax(1).numpy()
     data = load_data((load.x, y))
-    course = Course(
-        data, Constraint(data.domain, "linf", load.eps), Effort(STEPS), torch.device("cpu")
+    training = DefenceTraining(
+        data, Constraint(data.domain, "linf", load.eps), TrainingLength(STEPS), torch.device("cpu")
     )
 
     @training_the_model()
     def ours():
-        network = Networked(copy.deepcopy(load.module).requires_grad_())
+        network = TorchModel(copy.deepcopy(load.module).requires_grad_())
         train_adversarially(
-            torch.nn.Identity(), network, lambda s: s.log_softmax(1), "trades", course
+            torch.nn.Identity(), network, lambda s: s.log_softmax(1), "trades", training
         )
 
     def theirs():
         module = copy.deepcopy(load.module).requires_grad_()
         loss, optimiser = torch.nn.CrossEntropyLoss(), torch.optim.Adam(module.parameters())
-        model = PyTorchClassifier(Networked(module), loss, load.x.shape[1:], 2, optimiser)
+        model = PyTorchClassifier(TorchModel(module), loss, load.x.shape[1:], 2, optimiser)
         attack = ProjectedGradientDescent(
             model,
             eps=load.eps,

@@ -9,7 +9,7 @@ from common import data_path
 
 from foolmeter.core.samples import to_stored
 from foolmeter.data.load import load_data
-from foolmeter.jobs.models import open_model
+from foolmeter.defences.loading import open_model
 from foolmeter.targets.loading import Loading
 
 CPU = Loading(torch.device("cpu"))

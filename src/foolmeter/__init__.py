@@ -9,20 +9,20 @@ if TYPE_CHECKING:
     from foolmeter import models as models
     from foolmeter.api import audit as audit
     from foolmeter.api import reproduce as reproduce
+    from foolmeter.auditing.check import check as check
     from foolmeter.core.errors import InputError as InputError
     from foolmeter.core.errors import ModelError as ModelError
+    from foolmeter.data.prepare import prepare as prepare
     from foolmeter.data.simulated_eeg import simulate_eeg as simulate_eeg
     from foolmeter.data.simulated_images import simulate_images as simulate_images
-    from foolmeter.jobs.check import check as check
-    from foolmeter.jobs.generator import train_generator as train_generator
-    from foolmeter.jobs.harden import harden as harden
-    from foolmeter.jobs.models import load_hardened as load_hardened
-    from foolmeter.jobs.prepare import prepare as prepare
-    from foolmeter.jobs.train import train as train
+    from foolmeter.defences.loading import load_hardened as load_hardened
     from foolmeter.models.classifier import load_classifier as load_classifier
     from foolmeter.models.generator import load_generator as load_generator
     from foolmeter.report.folder import Report as Report
     from foolmeter.report.folder import load_report as load_report
+    from foolmeter.training.classifier import train as train
+    from foolmeter.training.generator import train_generator as train_generator
+    from foolmeter.training.harden import harden as harden
 
 # Each name is imported on first use, so that ``foolmeter --help`` need not wait for torch.
 _HOMES = {
@@ -32,12 +32,12 @@ _HOMES = {
     "ModelError": "core.errors",
     "simulate_eeg": "data.simulated_eeg",
     "simulate_images": "data.simulated_images",
-    "train_generator": "jobs.generator",
-    "check": "jobs.check",
-    "prepare": "jobs.prepare",
-    "harden": "jobs.harden",
-    "load_hardened": "jobs.models",
-    "train": "jobs.train",
+    "train_generator": "training.generator",
+    "check": "auditing.check",
+    "prepare": "data.prepare",
+    "harden": "training.harden",
+    "load_hardened": "defences.loading",
+    "train": "training.classifier",
     "load_classifier": "models.classifier",
     "load_generator": "models.generator",
     "Report": "report.folder",

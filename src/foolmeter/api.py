@@ -5,17 +5,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+from foolmeter.auditing.arguments import read_worker_config, refuse_unknown, whole_number
+from foolmeter.auditing.audit import run_audit
+from foolmeter.auditing.options import read_options
+from foolmeter.auditing.setup import read_setup
 from foolmeter.core import progress
 from foolmeter.core.records import Record
 from foolmeter.data.preparation import OPTIONS, take_preparation
-from foolmeter.jobs.arguments import read_crew, refuse_unknown, whole_number
-from foolmeter.jobs.audit import run_audit
-from foolmeter.jobs.case import read_brief
-from foolmeter.jobs.options import read_options
-from foolmeter.jobs.store import Store, opened
 from foolmeter.report.folder import Report
 from foolmeter.report.reproduction import Reproduction
 from foolmeter.report.saved import Saved, check_folder, superseding
+from foolmeter.runtime.store import Store, opened
 
 Kept = TypeVar("Kept", bound=Saved)
 
@@ -37,7 +37,7 @@ def audit(
     """
     with progress.muted(quiet):
         checked = read_options(options)
-        return _kept(Report, lambda store: run_audit(read_brief(model, data, checked), store), out)
+        return _kept(Report, lambda store: run_audit(read_setup(model, data, checked), store), out)
 
 
 def reproduce(
@@ -76,7 +76,7 @@ def reproduce(
         surrogate,
         whole_number("seed", seed, 0),
         device,
-        read_crew(workers, threads, scheduler),
+        read_worker_config(workers, threads, scheduler),
     )
     with progress.muted(quiet):
         return _kept(Reproduction, lambda store: run_reproduction(request, store.root), out)

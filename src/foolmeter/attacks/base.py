@@ -60,7 +60,7 @@ class Surrogate:
 
 
 @dataclass(frozen=True)
-class Kit:
+class AttackerResources:
     """Everything that the attacker holds before the first query. The samples carry no labels."""
 
     audited: Samples
@@ -79,10 +79,10 @@ class Kit:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Snapshot:
     """What had been learnt once ``queries`` labels were spent.
 
-    The last stage may keep its ``examples``, so that the learning can go on.
+    The last snapshot may keep its ``examples``, so that the learning can go on.
     """
 
     queries: int
@@ -94,7 +94,9 @@ class Stage:
 class Learner(Protocol):
     """The one-off part of an attack. Attacks with equal learners share its queries."""
 
-    def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]: ...
+    def learn(
+        self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator
+    ) -> list[Snapshot]: ...
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,15 @@ class Attack:
     def learner(self) -> Learner | None:
         return None
 
-    def check(self, kit: Kit) -> None:
+    def check(self, resources: AttackerResources) -> None:
         """Raise `InputError`, before any attack has spent a query, if this one cannot run."""
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
         """Do the work that all inputs share, and return what perturbs a batch of them."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 
 from foolmeter.attacks.ascent import Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
+from foolmeter.attacks.base import Attack, AttackerResources, Needs, Proposer, Snapshot
 from foolmeter.core.constraints import Constraint
 
 
@@ -17,7 +17,11 @@ class Noise(Attack):
     asks_label: ClassVar[bool] = False
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
         return lambda x, labels, rng: constraint.draw(x, rng)
 
@@ -31,10 +35,14 @@ class WhiteBox(Attack):
     ascent: Ascent = Ascent(steps=20, step=1.0, anneal=True, momentum=0.5, enough=0.5)
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
-        model = kit.white_box
+        model = resources.white_box
         assert model is not None
         return lambda x, labels, rng: self.ascent(
-            [Goal(model, labels, kit.target)], x, constraint, rng
+            [Goal(model, labels, resources.target)], x, constraint, rng
         )

@@ -16,7 +16,7 @@ from foolmeter.attacks.search.square import Square
 from foolmeter.attacks.substitute.adapted import AdaptedSurrogates
 from foolmeter.attacks.substitute.attack import ViaSubstitute
 from foolmeter.attacks.substitute.boundary import NearBoundary
-from foolmeter.attacks.substitute.committee import CommitteeStudent
+from foolmeter.attacks.substitute.committee import CommitteeSubstitute
 from foolmeter.attacks.substitute.jacobian import Jacobian
 from foolmeter.attacks.substitute.loop import Extraction, QueryStrategy
 from foolmeter.attacks.substitute.single import SingleNetwork
@@ -47,8 +47,8 @@ def _published(choices: Choices, strategy: QueryStrategy) -> Attack:
 
 def _ours(choices: Choices) -> ViaSubstitute:
     if not choices.is_image:
-        student, scores = CommitteeStudent(), choices.scores
-        extraction = Extraction(student, NearBoundary(), reads_scores=scores, keeps_examples=True)
+        kind, scores = CommitteeSubstitute(), choices.scores
+        extraction = Extraction(kind, NearBoundary(), reads_scores=scores, keeps_examples=True)
         return ViaSubstitute(extraction, FEW_STEPS)
     strategy = NearBoundary(first=None, smallest_round=128, largest_round=128, noise=0.5)
     if choices.has_surrogates:

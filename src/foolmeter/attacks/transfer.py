@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.ascent import FGSM, Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage, Surrogate
+from foolmeter.attacks.base import Attack, AttackerResources, Needs, Proposer, Snapshot, Surrogate
 from foolmeter.attacks.transforms import vary_image, vary_signal
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain
@@ -36,21 +36,27 @@ class Transfer(Attack):
     needs: ClassVar[Needs] = ("surrogate",)
     one_step: bool = False
 
-    def check(self, kit: Kit) -> None:
-        strangers = [one.name for one in kit.surrogates if not one.same_classes]
-        if kit.target is not None and strangers:
+    def check(self, resources: AttackerResources) -> None:
+        strangers = [one.name for one in resources.surrogates if not one.same_classes]
+        if resources.target is not None and strangers:
             raise InputError(
                 f"A targeted transfer needs surrogates with the model's classes, and "
                 f"{listed(strangers)} has others. Use --attack substitute, which adapts them."
             )
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
         ascent = FGSM if self.one_step else transfer_ascent(constraint.domain)
 
         def propose(x: Tensor, labels: Tensor, rng: torch.Generator) -> Tensor:
-            goals = [goal_on(surrogate, labels, kit.target) for surrogate in kit.surrogates]
+            goals = [
+                goal_on(surrogate, labels, resources.target) for surrogate in resources.surrogates
+            ]
             return ascent(goals, x, constraint, rng)
 
         return propose

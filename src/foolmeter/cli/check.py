@@ -11,7 +11,7 @@ from foolmeter.cli.data_options import with_options
 @with_options(audit, "out", "fail_under", "workers", "threads", "scheduler")
 def check(context: typer.Context, **options: Any) -> None:
     """See whether a model and data fit, and an audit's cost."""
-    from foolmeter.jobs import check as job
+    from foolmeter.auditing import check as job
     from foolmeter.report import terminal
 
     checkup = job.check(**context.params)

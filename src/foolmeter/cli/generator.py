@@ -55,8 +55,8 @@ def generator(
     **options: Any,
 ) -> None:
     """Train a generator that perturbs an input in one forward pass."""
-    from foolmeter.jobs.generator import train_generator
     from foolmeter.report.wording import percent
+    from foolmeter.training.generator import train_generator
 
     training = train_generator(**with_data_read(context.params)).training
     found = training["measured"]

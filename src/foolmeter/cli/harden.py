@@ -51,7 +51,7 @@ def harden(
     **options: Any,
 ) -> None:
     """Train a defence, and write the defended model."""
-    from foolmeter.jobs import harden as job
+    from foolmeter.auditing import harden as job
     from foolmeter.report import terminal
 
     done = job.harden(**with_data_read(context.params))

@@ -20,7 +20,7 @@ def prepare(
     **options: Any,
 ) -> None:
     """Cut recordings into epochs, and save any data as an .npz."""
-    from foolmeter.jobs import prepare as job
+    from foolmeter.auditing import prepare as job
 
     arrays = job.prepare(**context.params)
     rate = f" at {arrays['sfreq']:g} Hz" if "sfreq" in arrays else ""

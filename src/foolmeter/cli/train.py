@@ -32,7 +32,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train a classifier to audit."""
-    from foolmeter.jobs import train as job
+    from foolmeter.auditing import train as job
     from foolmeter.report.wording import percent
 
     model = job.train(**with_data_read(context.params))

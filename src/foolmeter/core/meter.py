@@ -9,8 +9,8 @@ from torch import Tensor
 
 from foolmeter.core.coarseness import is_coarse, is_rounded, two_best
 from foolmeter.core.errors import ModelError, UnreachableError
-from foolmeter.core.journal import Journal
 from foolmeter.core.records import FAILED
+from foolmeter.runtime.journal import Journal
 
 VALUES_PER_CALL = 2**21
 FEWEST_TO_BE_ROUNDED, FEWEST_TO_BE_FINE = 3, 24

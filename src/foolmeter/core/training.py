@@ -20,19 +20,19 @@ FEWEST_STEPS_TO_LEVEL, LATE_SHARE = 1000, 0.1
 
 
 @dataclass(frozen=True)
-class Effort:
+class TrainingLength:
     """An amount of training in steps and seconds. As a limit, either one ends training."""
 
     steps: float = math.inf
     seconds: float = math.inf
 
-    def share_of(self, limit: "Effort") -> float:
+    def share_of(self, limit: "TrainingLength") -> float:
         """Return how much of ``limit`` this effort uses. Training ends when that reaches 1."""
         return max(self.steps / limit.steps, self.seconds / limit.seconds)
 
 
 @dataclass(frozen=True)
-class Trained(Effort):
+class Trained(TrainingLength):
     """The effort spent. ``levelled`` says that it stopped early or the loss stopped falling."""
 
     levelled: bool = False
@@ -67,9 +67,9 @@ def optimise(
     module: nn.Module,
     optimiser: Optimizer,
     loss_at: Callable[[int], Tensor],
-    limit: Effort,
+    limit: TrainingLength,
     *,
-    before_step: Callable[[Effort], object] | None = None,
+    before_step: Callable[[TrainingLength], object] | None = None,
     after_step: Callable[[int], object] | None = None,
     stopping: EarlyStopping | None = None,
     checkpoint: Path | None = None,
@@ -83,7 +83,7 @@ def optimise(
     labels the progress bar.
     """
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-    done, losses = Effort(0, 0.0), torch.zeros(0)
+    done, losses = TrainingLength(0, 0.0), torch.zeros(0)
     if checkpoint is not None and checkpoint.exists():
         done, losses = _resume(checkpoint, module, optimiser)
         progress.say(f"Resuming after {done.steps} steps ({done.seconds:.0f} s of training).")
@@ -107,7 +107,7 @@ def optimise(
             losses[step] = loss.detach()
             if after_step is not None:
                 after_step(step)
-            done = Effort(step + 1, time.monotonic() - started)
+            done = TrainingLength(step + 1, time.monotonic() - started)
             show(done.share_of(limit))
             if checkpoint and done.seconds - saved.seconds > SECONDS_BETWEEN_CHECKPOINTS:
                 saved = _save(checkpoint, module, optimiser, done, losses)
@@ -140,7 +140,7 @@ def has_levelled(losses: Tensor) -> bool:
     return bool(third.mean() - last.mean() + 2 * error < LATE_SHARE * whole > 0)
 
 
-def _check_finite(module: nn.Module, done: Effort) -> None:
+def _check_finite(module: nn.Module, done: TrainingLength) -> None:
     if not all(weight.isfinite().all() for weight in module.parameters()):
         raise InputError(
             f"Training had produced NaN weights by step {done.steps}. Check the data for huge "
@@ -149,8 +149,8 @@ def _check_finite(module: nn.Module, done: Effort) -> None:
 
 
 def _save(
-    path: Path, module: nn.Module, optimiser: Optimizer, done: Effort, losses: Tensor
-) -> Effort:
+    path: Path, module: nn.Module, optimiser: Optimizer, done: TrainingLength, losses: Tensor
+) -> TrainingLength:
     _check_finite(module, done)
     tensors = prefixed("module.", module.state_dict()) | {"losses": losses[: int(done.steps)]}
     for number, state in optimiser.state_dict()["state"].items():
@@ -159,7 +159,7 @@ def _save(
     return done
 
 
-def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> tuple[Effort, Tensor]:
+def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> tuple[TrainingLength, Tensor]:
     tensors, details = load_tensors(path, "checkpoint")
     module.load_state_dict(under("module.", tensors))
     whole = optimiser.state_dict()
@@ -171,4 +171,4 @@ def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> tuple[Effort
         for name, moment in state.items():
             if moment.shape == weight.shape:
                 state[name] = torch.empty_like(weight).copy_(moment)
-    return Effort(**details), tensors["losses"]
+    return TrainingLength(**details), tensors["losses"]

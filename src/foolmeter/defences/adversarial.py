@@ -11,10 +11,10 @@ from foolmeter.attacks.base import Scorer
 from foolmeter.core.records import FAILED
 from foolmeter.core.streams import uniform
 from foolmeter.core.training import Trained
-from foolmeter.defences.lessons import Course
+from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.models.fitting import class_weights, cross_entropy
 from foolmeter.models.layers import Network
-from foolmeter.targets.model import Networked
+from foolmeter.targets.model import TorchModel
 
 INNER = Ascent(steps=2, step=0.75)
 # In TRADES, the weight of the divergence; and the share of each label that is the original model's
@@ -40,15 +40,15 @@ def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def train_adversarially(
-    front: nn.Module, network: Networked, read: Scorer, method: str, course: Course
+    front: nn.Module, network: TorchModel, read: Scorer, method: str, training: DefenceTraining
 ) -> Trained:
     """Go on training ``network`` in place, on examples made afresh against it at every step.
 
     ``read`` turns its output into log-probabilities. Classes count alike, as in balanced accuracy.
     """
-    data = course.data
+    data = training.data
     assert data.y is not None
-    labels = torch.from_numpy(data.y).to(course.device)
+    labels = torch.from_numpy(data.y).to(training.device)
     weights = class_weights(labels)
     batch = max(2, min(BATCH, BATCH_VALUES // torch.Size(data.shape).numel()))
     limited = [layer for layer in network.modules() if isinstance(layer, Network)]
@@ -59,8 +59,8 @@ def train_adversarially(
         return read(network(front(x))).float()
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
-        rows, x = course.draw(batch, rng)
-        y, bound = labels[rows], course.constraint.scaled(min(1, 0.2 + share / WARM_UP))
+        rows, x = training.draw(batch, rng)
+        y, bound = labels[rows], training.constraint.scaled(min(1, 0.2 + share / WARM_UP))
         x = _recombined(x, y, rng) if x.ndim == 3 else x
         away_from = torch.full_like(y, FAILED) if method == "trades" else y
         change = INNER([Goal(scores, away_from)], x, bound, rng)
@@ -81,4 +81,4 @@ def train_adversarially(
         for layer in limited:
             layer.constrain()
 
-    return course.train(network.module, loss, RATES[data.domain.noun], after_step)
+    return training.train(network.module, loss, RATES[data.domain.noun], after_step)

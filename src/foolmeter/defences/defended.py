@@ -11,7 +11,7 @@ from foolmeter.core.domain import Domain, unit_factor
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.defences.files import Hardened
-from foolmeter.targets.model import Model, Networked
+from foolmeter.targets.model import Model, TorchModel
 
 
 class Front(nn.Module):
@@ -39,7 +39,7 @@ def defend(model: Model, hardened: Hardened, domain: Domain, device: torch.devic
     return replace(model.behind(front, key), name=name, unit=domain.unit, random=random)
 
 
-def _retrained(model: Model, hardened: Hardened) -> Networked:
+def _retrained(model: Model, hardened: Hardened) -> TorchModel:
     network = copy.deepcopy(model.network)
     try:
         assert network is not None

@@ -18,7 +18,7 @@ from foolmeter.core.records import FAILED
 from foolmeter.core.streams import gaussian_like, pick, stream
 from foolmeter.core.training import Trained
 from foolmeter.defences.comdefend import TILE, ComDefend
-from foolmeter.defences.lessons import Course
+from foolmeter.defences.schedule import DefenceTraining
 
 RATE = 3e-3
 CODE_PENALTY = 1e-4
@@ -31,38 +31,38 @@ STEPS_PER_GROUP, GROUPS_KEPT = 8, 256
 WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
 
 
-def train_comdefend(network: ComDefend, course: Course) -> Trained:
+def train_comdefend(network: ComDefend, training: DefenceTraining) -> Trained:
     """On tiles of clean images. The small size also learns to ignore smooth noise."""
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
-        images = spatial.extend_to_multiple(course.draw(IMAGES_PER_STEP, rng)[1], TILE)
+        images = spatial.extend_to_multiple(training.draw(IMAGES_PER_STEP, rng)[1], TILE)
         tiles = torch.cat([random_crop(images, TILE, rng) for _ in range(TILES_PER_IMAGE)])
         grain = spatial.blur(gaussian_like(tiles, rng), 7, NOISE_WIDTH)
         code = network.code(tiles + network.small * INPUT_NOISE * grain / grain.std())
         return F.mse_loss(network.decode(code), tiles) + CODE_PENALTY * code.square().mean()
 
-    return course.train(network, loss, RATE)
+    return training.train(network, loss, RATE)
 
 
 def train_denoiser(
-    network: nn.Module, guide: Surrogate, by: str, small: bool, course: Course
+    network: nn.Module, guide: Surrogate, by: str, small: bool, training: DefenceTraining
 ) -> Trained:
     """Make attacked inputs look like their originals, ``by`` ``feature``, ``logit`` or ``pixel``.
 
     The small size adds the error's first-order effect on the model's loss. That needs no pass
     through the model, so for most of the training it stands in for the guided loss.
     """
-    view = _View.of(guide, by, course.data.read([0], course.data.shape[1:]).to(course.device))
+    view = _View.of(guide, by, training.data.read([0], training.data.shape[1:]).to(training.device))
 
     @lru_cache(GROUPS_KEPT)
     def group(number: int) -> _Examples:
-        return _examples(course, view, number)
+        return _examples(training, view, number)
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
         made = 2 + step // STEPS_PER_GROUP
         x, change, slope = group(made - 1 - pick(min(made, GROUPS_KEPT), rng))
         sizes = spatial.per_input(2 * torch.rand(len(x), generator=rng), x).to(x)
-        cleaned = network(course.data.domain.clip(x + sizes * change))
+        cleaned = network(training.data.domain.clip(x + sizes * change))
         terms = []
         if small:
             terms.append((cleaned - x).square().mean().sqrt() / change.std().clamp_min(TINY))
@@ -73,7 +73,7 @@ def train_denoiser(
             terms.append(F.l1_loss(view.compared(cleaned), wanted) / wanted.std().clamp_min(TINY))
         return torch.stack(terms).sum()
 
-    return course.train(network, loss, RATE)
+    return training.train(network, loss, RATE)
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,11 @@ class _Examples(NamedTuple):
     slope: Tensor
 
 
-def _examples(course: Course, view: _View, number: int) -> _Examples:
+def _examples(training: DefenceTraining, view: _View, number: int) -> _Examples:
     """A few inputs, attacked in 1 to 4 steps at eps. One in eight gets noise instead."""
-    rng, bound = stream(course.seed, "examples", number), course.constraint
-    large = course.data.domain.is_image and min(course.data.shape[1:]) > CROP / 2
-    x = course.draw(CROPS_PER_GROUP if large else SMALL_INPUTS_PER_GROUP, rng)[1]
+    rng, bound = stream(training.seed, "examples", number), training.constraint
+    large = training.data.domain.is_image and min(training.data.shape[1:]) > CROP / 2
+    x = training.draw(CROPS_PER_GROUP if large else SMALL_INPUTS_PER_GROUP, rng)[1]
     x = x.flip(3) if x.ndim == 4 and pick(2, rng) else x
     if view.crops:
         if bound.norm == "l2":

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.core.devices import full_precision
 from foolmeter.core.errors import InputError, ModelError, UnreachableError
-from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.meter import Answers, Meter, rows_per_call
 from foolmeter.core.records import Rows
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import signs, stream
 from foolmeter.evaluation.steadiness import Steadiness, steadiness
+from foolmeter.runtime.devices import full_precision
+from foolmeter.runtime.journal import Journal
 from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
 from foolmeter.targets.reading import Reading, call, infer_reading, known_reading
@@ -27,7 +27,7 @@ SMALLER_BATCHES, TRIES = (8, 1), 8
 
 
 @dataclass(frozen=True)
-class Examined:
+class CheckedModel:
     """A model, with what the checks found out about it.
 
     Attributes:
@@ -52,7 +52,7 @@ class Examined:
     def random(self) -> bool:
         return self.steadiness.unsteady > 0 or self.reading.model.random
 
-    def of(self, model: Model) -> "Examined":
+    def of(self, model: Model) -> "CheckedModel":
         """The same findings, about another copy of the model."""
         return replace(self, reading=replace(self.reading, model=model))
 
@@ -63,9 +63,9 @@ class Examined:
 
 
 @full_precision()
-def examine(
+def check_model(
     model: Model, data: Samples, named: Sequence[str], journal: Journal, batch_size: int
-) -> Examined:
+) -> CheckedModel:
     """Find out how a model takes inputs and gives answers, and whether those are steady.
 
     Our own files and hub models cost no queries. Any other is asked about `PROBES` clean inputs,
@@ -73,7 +73,7 @@ def examine(
     """
     if model.key is not None:
         reading = known_reading(model, data, named)
-        return Examined(reading, key_of(model.key, reading.classes))
+        return CheckedModel(reading, key_of(model.key, reading.classes))
     x = data.read(probe_positions(data))
     output, most = _first_output(model, x, journal, batch_size)
     reading = infer_reading(model, output, data, named)
@@ -87,7 +87,7 @@ def examine(
     rounded = None if scored.scores is None else scored.scores.round(decimals=3)
     key = key_of(model.source_key, first.labels, rounded, reading.classes)
     agree = torch.equal(scored.labels, first.labels)
-    return Examined(
+    return CheckedModel(
         reading, key, steady, most, agree, meter.fine_scores, Answers(first.labels, scored.scores)
     )
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from foolmeter.core.journal import Journal
 from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Rows
 from foolmeter.core.samples import Samples
-from foolmeter.evaluation.metrics import Scorecard, at_chance
+from foolmeter.evaluation.metrics import Metrics, at_chance
+from foolmeter.runtime.journal import Journal
 from foolmeter.targets.reading import Reading
 from foolmeter.targets.scaling import scaled
 
@@ -77,7 +77,7 @@ def best_matching(answers: Rows, truth: Rows, count: int) -> Rows | None:
 
     order = linear_sum_assignment(table, maximize=True)[1]
     matched = order[answers]
-    if at_chance(Scorecard(matched, truth).clean()) or _doubt(matched, answers, truth) >= SURE:
+    if at_chance(Metrics(matched, truth).clean()) or _doubt(matched, answers, truth) >= SURE:
         return None
     return order
 

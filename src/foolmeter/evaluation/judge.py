@@ -7,11 +7,11 @@ from torch import Tensor
 
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.devices import full_precision
 from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Arrays
 from foolmeter.core.samples import to_stored
 from foolmeter.evaluation.untested import statuses
+from foolmeter.runtime.devices import full_precision
 
 VOTES_IF_RANDOM = 9
 

@@ -46,7 +46,7 @@ def mean_rate(
 
 
 @dataclass(frozen=True)
-class Scorecard:
+class Metrics:
     """The clean predictions, the true labels and the subjects that a run is measured against."""
 
     before: Rows
@@ -54,8 +54,8 @@ class Scorecard:
     subjects: np.ndarray | None = None
     target: int | None = None
 
-    def only(self, mask: np.ndarray) -> "Scorecard":
-        return Scorecard(
+    def only(self, mask: np.ndarray) -> "Metrics":
+        return Metrics(
             self.before[mask], None if self.y is None else self.y[mask], None, self.target
         )
 
@@ -131,7 +131,7 @@ class Scorecard:
 
 
 def at_chance(clean: Record) -> bool:
-    """Whether a `Scorecard.clean` cannot be told from guessing."""
+    """Whether a `Metrics.clean` cannot be told from guessing."""
     bounds = clean["balanced_accuracy_interval"]
     return bounds is not None and bounds[0] <= clean["chance"] < 1
 

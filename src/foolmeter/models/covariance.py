@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from foolmeter.core.devices import float64_device, from_float64, to_float64
+from foolmeter.runtime.devices import float64_device, from_float64, to_float64
 
 RIDGE = 1e-2
 NULL_SHARE = 1e-6

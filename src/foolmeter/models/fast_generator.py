@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.core import spatial, wavelets
-from foolmeter.core.devices import full_precision
 from foolmeter.models.paper_generators import Standardised
+from foolmeter.runtime.devices import full_precision
 
 WIDTH = 64
 GRID_LEVEL = 3

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.core.streams import fork, seeded
-from foolmeter.core.training import EarlyStopping, Effort, Trained, optimise
+from foolmeter.core.training import EarlyStopping, Trained, TrainingLength, optimise
 from foolmeter.models.layers import HalfDropout, Network
 
 BATCH = 64
@@ -19,7 +19,7 @@ NORM_MOMENTUM = 0.1
 
 
 @dataclass(frozen=True)
-class Regimen:
+class Schedule:
     """The settings for training with Adam on class-weighted cross-entropy.
 
     ``rate`` is the learning rate, which ``anneal`` lowers to zero over the second half of
@@ -60,7 +60,7 @@ def cross_entropy(logits: Tensor, y: Tensor, weights: Tensor) -> Tensor:
 def fit(
     model: nn.Module,
     examples: tuple[Tensor, Tensor],
-    regimen: Regimen,
+    schedule: Schedule,
     rng: torch.Generator,
     validation: tuple[Tensor, Tensor] | None = None,
     title: str = "",
@@ -68,7 +68,7 @@ def fit(
     """Train on ``(x, y)``. With ``validation``, stop early and keep the best weights."""
     x, y = examples
     weights, batches = class_weights(y), _batches(len(x), rng, x.device)
-    optimiser = torch.optim.Adam(model.parameters(), regimen.rate, fused=True)
+    optimiser = torch.optim.Adam(model.parameters(), schedule.rate, fused=True)
     networks = [layer for layer in model.modules() if isinstance(layer, Network)]
     for layer in model.modules():
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -81,8 +81,8 @@ def fit(
     def after_step(step: int) -> None:
         for network in networks:
             network.constrain()
-        if regimen.anneal:
-            optimiser.param_groups[0]["lr"] = regimen.rate * min(1, 2 - 2 * step / regimen.steps)
+        if schedule.anneal:
+            optimiser.param_groups[0]["lr"] = schedule.rate * min(1, 2 - 2 * step / schedule.steps)
 
     stopping = None
     if validation is not None:
@@ -90,9 +90,9 @@ def fit(
         stopping = EarlyStopping(
             lambda: float(cross_entropy(predict(model, held_x), held_y, class_weights(held_y))),
             every=math.ceil(len(x) / BATCH),
-            patience=regimen.patience,
+            patience=schedule.patience,
         )
-    limit = Effort(steps=regimen.steps)
+    limit = TrainingLength(steps=schedule.steps)
     with _seeded_dropout(model, rng, x.device):
         return optimise(
             model, optimiser, loss_at, limit, after_step=after_step, stopping=stopping, title=title

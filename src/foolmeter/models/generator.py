@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from foolmeter.core import spatial, wavelets
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.devices import full_precision
 from foolmeter.core.domain import GREY_LEVELS, Domain, unit_factor
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.keys import key_of, module_key
@@ -21,12 +20,13 @@ from foolmeter.core.subspaces import Level
 from foolmeter.core.tensor_files import load_tensors, save_tensors, tupled
 from foolmeter.models.fast_generator import FastGenerator
 from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, Standardised
+from foolmeter.runtime.devices import full_precision
 
 Batch = TypeVar("Batch", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class GeneratorSpec:
     """The settings from which a generator's network and its bound can be rebuilt.
 
     ``method`` is ``gap`` or ``wgap``, and ``recipe`` is ``fast`` or ``paper``. ``shape`` is that of
@@ -77,7 +77,7 @@ class Generator:
     It always runs in float32, whatever precision it was trained in.
     """
 
-    blueprint: Blueprint
+    blueprint: GeneratorSpec
     network: nn.Module
     training: dict[str, Any] = field(default_factory=dict)
 
@@ -155,7 +155,7 @@ def _describe(shape: Shape) -> str:
 def load_generator(path: str | Path) -> Generator:
     """Open a file written by ``foolmeter generator``."""
     tensors, details = load_tensors(Path(path), "generator")
-    blueprint = Blueprint(**tupled(details["blueprint"]))
+    blueprint = GeneratorSpec(**tupled(details["blueprint"]))
     with seeded(stream()):
         network = blueprint.build()
     network.load_state_dict(tensors)

@@ -8,9 +8,9 @@ from pathlib import Path
 from foolmeter.core.errors import FoolmeterError
 from foolmeter.core.records import Record
 from foolmeter.papers.study import Cell, Study
-from foolmeter.workers.crew import Crew
-from foolmeter.workers.graph import Ending, Job
-from foolmeter.workers.run import run_jobs
+from foolmeter.runtime.graph import Ending, Job
+from foolmeter.runtime.pools import run_jobs
+from foolmeter.runtime.worker_config import WorkerConfig
 
 
 class Grid:
@@ -27,11 +27,16 @@ class Grid:
         self._cells.setdefault(name, (-weight, title, job))
         return name
 
-    def run(self, crew: Crew) -> None:
+    def run(self, worker_config: WorkerConfig) -> None:
         jobs = [job for _, _, job in sorted(self._cells.values(), key=lambda cell: cell[0])]
         study = self.study
         self._endings = run_jobs(
-            jobs, partial(replace, replace(study)), crew, study.device, study.root, go_on=True
+            jobs,
+            partial(replace, replace(study)),
+            worker_config,
+            study.device,
+            study.root,
+            go_on=True,
         )
 
     def __getitem__(self, name: str) -> Record | None:

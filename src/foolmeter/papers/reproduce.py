@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from foolmeter.auditing.results import versions
 from foolmeter.core.errors import InputError, look_up
 from foolmeter.core.files import FORMAT
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Record
 from foolmeter.data.load import AS_IT_IS
 from foolmeter.data.preparation import Preparation
-from foolmeter.jobs.results import versions
 from foolmeter.papers.claims import SMOKE
 from foolmeter.papers.eeg.protocol import SIZES
 from foolmeter.papers.eeg.reproduction import reproduce_eeg
 from foolmeter.papers.eeg.sources import prepare_sets
 from foolmeter.papers.study import Study
 from foolmeter.papers.wgap.reproduction import reproduce_wgap
-from foolmeter.workers.crew import Crew
+from foolmeter.runtime.worker_config import WorkerConfig
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Request:
     surrogate: str | None
     seed: int
     device: str | None
-    crew: Crew
+    worker_config: WorkerConfig
 
     def __post_init__(self) -> None:
         look_up({"eeg": 0, "wgap": 1}, self.paper, "paper")
@@ -48,14 +48,14 @@ class Request:
 def run_reproduction(request: Request, root: Path) -> Record:
     """Do whatever the folder lacks, and return the contents of ``results.json``."""
     study = Study(root.resolve(), request.size, request.seed, request.device)
-    device = (
-        f"{study.device}, {request.crew.threads} thread{'s' * (request.crew.threads > 1)} a task"
-    )
+    device = f"{study.device}, {request.worker_config.threads} thread{'s' * (request.worker_config.threads > 1)} a task"
     if request.paper == "eeg":
         how = request.preparation, request.standardise or "subject", request.split or "random"
-        record = reproduce_eeg(study, prepare_sets(study, request.data, *how), request.crew)
+        record = reproduce_eeg(
+            study, prepare_sets(study, request.data, *how), request.worker_config
+        )
     else:
-        record = reproduce_wgap(study, request.data, request.surrogate, request.crew)
+        record = reproduce_wgap(study, request.data, request.surrogate, request.worker_config)
     if request.size == "smoke":
         record["claims"] = [
             claim | {"verdict": "inconclusive", "reason": SMOKE} for claim in record["claims"]

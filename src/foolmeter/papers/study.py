@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from foolmeter import __version__
-from foolmeter.core.devices import choose_device
-from foolmeter.core.journal import Journal
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Arrays, Record
 from foolmeter.core.streams import seeded, stream
-from foolmeter.jobs.store import Store
+from foolmeter.runtime.devices import choose_device
+from foolmeter.runtime.journal import Journal
+from foolmeter.runtime.store import Store
 
 Made = tuple[Record, Arrays]
 # It is given the worker's copy of the study, which may be of a subclass.

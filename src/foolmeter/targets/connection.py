@@ -16,7 +16,7 @@ import requests
 
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError, ModelError, UnreachableError
-from foolmeter.core.journal import note_retry
+from foolmeter.runtime.journal import note_retry
 
 TOKEN_VARIABLE = "FOOLMETER_TOKEN"
 NO_ANSWER = 0

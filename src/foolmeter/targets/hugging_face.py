@@ -14,7 +14,7 @@ from foolmeter.core.samples import Classes
 from foolmeter.targets.classes import numbered
 from foolmeter.targets.estimators import regressor_error
 from foolmeter.targets.fingerprint import fingerprint
-from foolmeter.targets.model import Model, Networked
+from foolmeter.targets.model import Model, TorchModel
 from foolmeter.targets.preprocessing import Preprocessed
 from foolmeter.targets.scores import multi_label_error
 
@@ -78,7 +78,7 @@ def from_hugging_face(name: str, body: Any, processor: Any = None) -> Model:
     is_stock = copy is not None and type(processor).__module__.startswith("transformers.")
     return Model(
         name,
-        Networked(network).to(body.device),
+        TorchModel(network).to(body.device),
         key=key if is_stock else None,
         source_key="" if is_stock else key_of(key, fingerprint(processor)),
         shape=(channels, None, None),

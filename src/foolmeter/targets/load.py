@@ -17,7 +17,7 @@ from foolmeter.targets.file_keys import weights_key
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.hugging_face import from_hugging_face, load_hugging_face
 from foolmeter.targets.loading import Loading
-from foolmeter.targets.model import Model, Networked
+from foolmeter.targets.model import Model, TorchModel
 from foolmeter.targets.onnx_file import load_onnx
 from foolmeter.targets.outputs import OutputChoice
 from foolmeter.targets.python_file import object_from
@@ -82,7 +82,7 @@ def _from_classifier(name: str, model: Classifier) -> Model:
     card = model.card
     return Model(
         name,
-        Networked(model),
+        TorchModel(model),
         key=key_of(module_key(model), card),
         classes=card.classes,
         shape=card.shape if len(card.shape) == 2 else (card.shape[0], None, None),

@@ -14,12 +14,12 @@ from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Classes, Samples
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.input_spec import InputSpec, declared_text, matches
-from foolmeter.targets.network import Fronted, Networked
+from foolmeter.targets.network import TorchModel, TorchModelWithFront
 from foolmeter.targets.outputs import OutputChoice, named_outputs, read_outputs, with_labels
 from foolmeter.targets.pixels import with_channels
 from foolmeter.targets.preprocessing import Preprocessed
 
-__all__ = ["Model", "Networked"]
+__all__ = ["Model", "TorchModel"]
 
 IMAGE_LAYOUTS = {None: "channels first", 1: "one grey channel", 3: "three equal channels"}
 
@@ -47,7 +47,7 @@ class Model:
     """
 
     name: str
-    function: Networked | Callable[[np.ndarray], Any]
+    function: TorchModel | Callable[[np.ndarray], Any]
     predict: Callable[[np.ndarray], Any] | None = None
     threshold: float = 0.5
     key: str | None = None
@@ -63,7 +63,7 @@ class Model:
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     random: bool = False
     recipe: dict[str, Any] = field(default_factory=dict)
-    port: InputSpec | None = None
+    input_spec: InputSpec | None = None
     choice: OutputChoice = field(default_factory=OutputChoice)
     served: bool = False
     input_scale: str | None = None
@@ -75,17 +75,17 @@ class Model:
         cls, name: str, module: nn.Module, output: str | None = None, **known: Any
     ) -> "Model":
         """Wrap a torch module. ``output`` names its scores, if it returns several outputs."""
-        network = Networked(module, OutputChoice(output))
+        network = TorchModel(module, OutputChoice(output))
         return cls(name, network, source_key=key_of(fingerprint(module), output), **known)
 
     @property
-    def network(self) -> Networked | None:
+    def network(self) -> TorchModel | None:
         """The model as a torch module from a batch to scores, if it is one."""
-        return self.function if isinstance(self.function, Networked) else None
+        return self.function if isinstance(self.function, TorchModel) else None
 
     def __call__(self, x: Tensor) -> Any:
         """Return labels, scores, or both as `with_labels` joins them, from one pass."""
-        if isinstance(self.function, Networked):
+        if isinstance(self.function, TorchModel):
             scores, labels = self.function.answer(x)
             return scores if labels is None else with_labels(scores, labels)
         raw = self.function(self._as_array(x))
@@ -119,7 +119,7 @@ class Model:
 
         return replace(
             self,
-            function=function if self.network is None else Fronted(front, self.network),
+            function=function if self.network is None else TorchModelWithFront(front, self.network),
             predict=self.predict and predict,
             key=self.key and key_of(self.key, key),
             source_key=key_of(self.source_key, key),
@@ -131,8 +131,8 @@ class Model:
 
     def layouts(self, x: Tensor) -> Iterator[str]:
         """Switch to each way of laying out a batch in turn. The one last yielded stays in use."""
-        if self.port is not None:
-            yield from self.port.layouts()
+        if self.input_spec is not None:
+            yield from self.input_spec.layouts()
         elif self.network is not None and x.ndim == 3:
             for self.network.planar in (False, True):
                 yield self.layout(x)
@@ -145,8 +145,8 @@ class Model:
 
     def layout(self, x: Tensor) -> str:
         """Describe the layout in which the model now gets a batch like ``x``."""
-        if self.port is not None:
-            return self.port.layout
+        if self.input_spec is not None:
+            return self.input_spec.layout
         if x.ndim == 4:
             return IMAGE_LAYOUTS[self._channels]
         return "1 × " * self._planar + "channels × times"
@@ -160,9 +160,9 @@ class Model:
     def adapt_to(self, data: Samples) -> None:
         """Refuse data that the model is known not to fit, and convert its unit and colours."""
         domain = data.domain
-        if self.port is not None:
-            self.port.adapt_to(data, self.name)
-            self.resizes_to = self.port.sides
+        if self.input_spec is not None:
+            self.input_spec.adapt_to(data, self.name)
+            self.resizes_to = self.input_spec.sides
         if self.shape is not None:
             self._fit_shape(self.shape, data)
         if self.sfreq and domain.sfreq and abs(self.sfreq / domain.sfreq - 1) > 1e-3:
@@ -177,7 +177,7 @@ class Model:
         if self.network is not None:
             self.network.scale = self._factor
             for layer in self.network.modules():
-                if isinstance(layer, Networked):
+                if isinstance(layer, TorchModel):
                     layer.choice = replace(layer.choice, n_classes=self.choice.n_classes)
                 elif isinstance(layer, Preprocessed):
                     layer.copy_for(data.shape[1:])  # an export to ONNX cannot measure it later

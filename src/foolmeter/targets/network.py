@@ -12,7 +12,7 @@ from foolmeter.targets.outputs import OutputChoice, named_outputs
 from foolmeter.targets.pixels import with_channels
 
 
-class Networked(nn.Module):
+class TorchModel(nn.Module):
     """Calls a module in eval mode, in its own dtype and on its own device, and returns its scores.
 
     Inputs are multiplied by ``scale``. ``planar`` adds the axis that EEG networks of input shape
@@ -70,19 +70,19 @@ class Networked(nn.Module):
         owners = (kind.__module__ for one in self.module.modules() for kind in type(one).__mro__)
         return any(owner.startswith("braindecode.") for owner in owners)
 
-    def train(self, mode: bool = True) -> "Networked":
+    def train(self, mode: bool = True) -> "TorchModel":
         return self
 
 
-class Fronted(Networked):
-    """A `Networked` whose inputs first pass through ``front``, such as a defence."""
+class TorchModelWithFront(TorchModel):
+    """A `TorchModel` whose inputs first pass through ``front``, such as a defence."""
 
-    def __init__(self, front: nn.Module, network: Networked) -> None:
+    def __init__(self, front: nn.Module, network: TorchModel) -> None:
         super().__init__(nn.Sequential(front, network))
 
     def _run(self, x: Tensor) -> tuple[Tensor, Any]:
         front, network = self.module.children()
-        assert isinstance(network, Networked)
+        assert isinstance(network, TorchModel)
         return network.answer(front(x))
 
 

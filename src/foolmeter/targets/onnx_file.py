@@ -61,14 +61,14 @@ def load_onnx(path: Path, loading: Loading) -> Model:
     declared = tuple(
         side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape
     )
-    port = InputSpec(declared or None, np.dtype(DTYPES.get(kind, kind)))
+    input_spec = InputSpec(declared or None, np.dtype(DTYPES.get(kind, kind)))
     names = [output.name for output in session.get_outputs()]
     if names == ["variable"] and session.get_modelmeta().producer_name == "skl2onnx":
         raise regressor_error(path.name, "skl2onnx exported it without a label output")
 
     def function(x: np.ndarray) -> np.ndarray:
         parts = []
-        for batch, real in port.batches(x):
+        for batch, real in input_spec.batches(x):
             raw = dict(zip(names, session.run(names, {inputs[0].name: batch}), strict=True))
             outputs = {name: _array(values) for name, values in raw.items()}
             names[:] = OutputChoice(loading.output, loading.scores, model.choice.n_classes).names(
@@ -82,7 +82,9 @@ def load_onnx(path: Path, loading: Loading) -> Model:
         return np.concatenate(parts)
 
     key = key_of(weights_key(path), loading.output)
-    model = Model(path.name, function, source_key=key, port=port, **_about(session, path))
+    model = Model(
+        path.name, function, source_key=key, input_spec=input_spec, **_about(session, path)
+    )
     return model
 
 

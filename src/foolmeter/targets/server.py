@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from foolmeter.core.errors import InputError, ModelError, UnreachableError, listed
-from foolmeter.core.journal import note_retry
 from foolmeter.core.keys import key_of
 from foolmeter.core.samples import Samples
+from foolmeter.runtime.journal import note_retry
 from foolmeter.targets.connection import TOKEN_VARIABLE, Connection
 from foolmeter.targets.input_spec import InputSpec
 from foolmeter.targets.loading import Loading
@@ -51,7 +51,7 @@ def load_server(url: str, loading: Loading) -> Model:
     choice = OutputChoice(loading.output, loading.scores)
     client = Client(connection, declared_input, spec, choice, requested, max_batch_size)
     key = key_of(connection.url, metadata.get("versions"))
-    return Model(connection.url, client, source_key=key, port=spec, served=True)
+    return Model(connection.url, client, source_key=key, input_spec=spec, served=True)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from foolmeter.core.spatial import channels_last
 from foolmeter.core.tensor_files import under
 from foolmeter.targets.classes import numbered
 from foolmeter.targets.loading import Loading
-from foolmeter.targets.model import Model, Networked
+from foolmeter.targets.model import Model, TorchModel
 from foolmeter.targets.preprocessing import Normalise, Preprocessed
 
 FOLDER = "local-dir:"
@@ -106,7 +106,7 @@ def _wrapped(
     classes, aliases = _classes(timm, body)
     return Model(
         spec,
-        Networked(network).to(device),
+        TorchModel(network).to(device),
         key=key,
         classes=classes,
         aliases=aliases,

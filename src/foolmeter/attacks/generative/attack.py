@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import torch
 
-from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
+from foolmeter.attacks.base import Attack, AttackerResources, Needs, Proposer, Snapshot
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import InputError
 
@@ -16,21 +16,25 @@ class Generative(Attack):
     asks_label: ClassVar[bool] = False
     method: str = "wgap"
 
-    def check(self, kit: Kit) -> None:
-        assert kit.generator is not None and kit.audited.classes is not None
-        own, classes = kit.generator.blueprint.target, kit.audited.classes
-        if kit.target is not None and own not in (
-            classes.names[kit.target],
-            classes.labels[kit.target],
+    def check(self, resources: AttackerResources) -> None:
+        assert resources.generator is not None and resources.audited.classes is not None
+        own, classes = resources.generator.blueprint.target, resources.audited.classes
+        if resources.target is not None and own not in (
+            classes.names[resources.target],
+            classes.labels[resources.target],
         ):
             raise InputError(
                 f"The generator was trained {f'towards {own}' if own else 'without a target'}, so "
-                f"it cannot aim at {classes.names[kit.target]}. Train one with that --target."
+                f"it cannot aim at {classes.names[resources.target]}. Train one with that --target."
             )
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
-        generator = kit.generator
+        generator = resources.generator
         assert generator is not None
         return lambda x, labels, rng: generator.perturbation(x, constraint)

@@ -14,7 +14,6 @@ from foolmeter.attacks.base import Surrogate
 from foolmeter.attacks.transforms import blend_epochs, random_crop, resize_and_pad
 from foolmeter.core import spatial
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.devices import mixed_precision
 from foolmeter.core.distortion import TINY
 from foolmeter.core.features import Block, features, find_blocks
 from foolmeter.core.jpeg import jpeg
@@ -22,6 +21,7 @@ from foolmeter.core.losses import soft_success
 from foolmeter.core.streams import pick, uniform
 from foolmeter.models.fast_generator import IMAGE_TILE, FastGenerator
 from foolmeter.models.generator import stretch
+from foolmeter.runtime.devices import mixed_precision
 
 CROP = 128
 SMALL_IMAGE = 64

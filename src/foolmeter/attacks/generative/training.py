@@ -12,15 +12,15 @@ from foolmeter.attacks.base import Surrogate
 from foolmeter.attacks.generative import fast, paper
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
-from foolmeter.core.training import Effort, optimise
+from foolmeter.core.training import TrainingLength, optimise
 from foolmeter.models.fast_generator import FastGenerator
-from foolmeter.models.generator import Blueprint, Generator
+from foolmeter.models.generator import Generator, GeneratorSpec
 
 AVERAGED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Lesson:
+class GeneratorTraining:
     """What a generator learns from. ``target`` is a column of the surrogates' scores."""
 
     data: Samples
@@ -32,36 +32,41 @@ class Lesson:
 
 
 def fit_generator(
-    blueprint: Blueprint, lesson: Lesson, limit: Effort, checkpoint: Path | None = None
+    blueprint: GeneratorSpec,
+    training: GeneratorTraining,
+    limit: TrainingLength,
+    checkpoint: Path | None = None,
 ) -> Generator:
     """A step depends on its number alone, so a resumed run ends as an unbroken one would."""
-    data, sides = lesson.data, blueprint.shape[1:]
-    with seeded(stream(lesson.seed, "generator")):
-        network = blueprint.build().to(lesson.device)
+    data, sides = training.data, blueprint.shape[1:]
+    with seeded(stream(training.seed, "generator")):
+        network = blueprint.build().to(training.device)
     result: nn.Module = network
     state: nn.Module = network
     after_step = None
     loss: Callable[[Tensor, int, torch.Generator], Tensor]
     if isinstance(network, FastGenerator):
-        example = data.read([0], sides).to(lesson.device)
+        example = data.read([0], sides).to(training.device)
         loss = fast.FastLoss(
-            network, lesson.surrogates, blueprint.constraint(), lesson.target, example
+            network, training.surrogates, blueprint.constraint(), training.target, example
         )
         optimiser, batch = (
             fast.fast_optimiser(network),
-            fast.fast_batch(blueprint.shape, lesson.device),
+            fast.fast_batch(blueprint.shape, training.device),
         )
         result = copy.deepcopy(network)
         state, after_step = nn.ModuleList([network, result]), _averaging(network, result)
     else:
-        scorers = [surrogate.scores for surrogate in lesson.surrogates]
-        loss = paper.PaperLoss(network, scorers, data.domain, lesson.paper_budget, lesson.target)
+        scorers = [surrogate.scores for surrogate in training.surrogates]
+        loss = paper.PaperLoss(
+            network, scorers, data.domain, training.paper_budget, training.target
+        )
         optimiser, batch = paper.paper_optimiser(network.parameters()), paper.BATCH
 
     def loss_at(step: int) -> Tensor:
-        rng = stream(lesson.seed, "step", step)
+        rng = stream(training.seed, "step", step)
         rows = torch.randint(len(data), (batch,), generator=rng).numpy()
-        return loss(data.read(rows, sides).to(lesson.device), step, rng)
+        return loss(data.read(rows, sides).to(training.device), step, rng)
 
     title = "Training the generator"
     done = optimise(

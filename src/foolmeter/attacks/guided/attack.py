@@ -6,14 +6,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Stage, Surrogate
+from foolmeter.attacks.base import Snapshot, Surrogate
 from foolmeter.attacks.guided.guides import Guide, surrogate_guides
-from foolmeter.attacks.guided.teaching import Tutor
-from foolmeter.attacks.guided.walk import Walk
+from foolmeter.attacks.guided.refinement import OnlineSubstitute
+from foolmeter.attacks.guided.walk import RandomWalk
 from foolmeter.attacks.search.attack import Memory, Search
 from foolmeter.attacks.search.boundary import bisect, find_starts
-from foolmeter.attacks.search.hunt import Hunt, Reply
 from foolmeter.attacks.search.square import bumps
+from foolmeter.attacks.search.state import Reply, SearchState
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.core.constraints import NORMS
 from foolmeter.core.distortion import unit
@@ -41,55 +41,63 @@ class Guided(Search):
     def learner(self) -> Extraction | None:
         return self.extraction
 
-    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
-        tutor = None if hunt.constraint.domain.is_image else Tutor.find(hunt, stage, memory)
-        guides = surrogate_guides(hunt.kit)
-        if tutor is not None:
-            guides.insert(0, Guide(Surrogate("substitute", "", tutor.model, lambda s: s, True)))
-        walk, everyone = Walk(hunt, guides, memory), hunt.active()
-        _open(walk, tutor)
-        if tutor is not None:
-            while tutor.teach(hunt):
-                _guess(walk, guides[:1], tutor)
-            tutor.remember(memory)
+    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
+        substitute = (
+            None
+            if state.constraint.domain.is_image
+            else OnlineSubstitute.find(state, snapshot, memory)
+        )
+        guides = surrogate_guides(state.resources)
+        if substitute is not None:
+            guides.insert(
+                0, Guide(Surrogate("substitute", "", substitute.model, lambda s: s, True))
+            )
+        walk, everyone = RandomWalk(state, guides, memory), state.active()
+        _open(walk, substitute)
+        if substitute is not None:
+            while substitute.teach(state):
+                _guess(walk, guides[:1], substitute)
+            substitute.remember(memory)
         if self.minimise:
-            hunt.goal.zero_()
+            state.goal.zero_()
         if self.scored:
             walk.by_scores()
         _reach_boundary(walk)
         walk.by_labels()
         memory["winners"] = walk.winners()
-        hunt.offer(everyone, walk.change(walk.heading[everyone], hunt.bound[everyone]))
+        state.offer(everyone, walk.change(walk.heading[everyone], state.bound[everyone]))
 
 
-def _open(walk: Walk, tutor: Tutor | None) -> None:
+def _open(walk: RandomWalk, substitute: OnlineSubstitute | None) -> None:
     """Try the guesses of the substitute, surrogates and generator; or else Square's start."""
-    hunt, learnt = walk.hunt, int(tutor is not None)
+    state, learnt = walk.state, int(substitute is not None)
     for guides in (walk.guides[:learnt], walk.guides[learnt:]):
         if guides:
-            _guess(walk, guides, tutor)
-    if len(rows := hunt.active()) and hunt.kit.generator is not None:
-        _consider(walk, rows, hunt.kit.generator.perturbation(hunt.x[rows], hunt.constraint))
+            _guess(walk, guides, substitute)
+    if len(rows := state.active()) and state.resources.generator is not None:
+        _consider(
+            walk, rows, state.resources.generator.perturbation(state.x[rows], state.constraint)
+        )
     if len(rows := rows[~walk.heading[rows].flatten(1).any(1)]):
-        _consider(walk, rows, bumps(hunt.x[rows], hunt.rng))
+        _consider(walk, rows, bumps(state.x[rows], state.rng))
 
 
-def _guess(walk: Walk, guides: list[Guide], tutor: Tutor | None) -> None:
-    hunt = walk.hunt
-    if len(rows := hunt.active()):
+def _guess(walk: RandomWalk, guides: list[Guide], substitute: OnlineSubstitute | None) -> None:
+    state = walk.state
+    if len(rows := state.active()):
         before = walk.heading[rows]
         walk.heading[rows] = 0
-        steps = IMAGE_STEPS if hunt.constraint.domain.is_image else SIGNAL_STEPS
+        steps = IMAGE_STEPS if state.constraint.domain.is_image else SIGNAL_STEPS
         _climb(walk, guides, rows, range(steps))
         guess, walk.heading[rows] = walk.heading[rows], before
         reply = _consider(walk, rows, guess)
-        if tutor is not None:
-            tutor.hear(hunt, hunt.x[rows] + walk.change(guess, walk.radius[rows]), reply)
+        if substitute is not None:
+            substitute.hear(state, state.x[rows] + walk.change(guess, walk.radius[rows]), reply)
 
 
-def _climb(walk: Walk, guides: list[Guide], rows: Tensor, steps: range) -> None:
+def _climb(walk: RandomWalk, guides: list[Guide], rows: Tensor, steps: range) -> None:
     """Without a query: the heading is the running sum of the guides' gradients."""
-    restrict = walk.hunt.constraint.restrict
+    restrict = walk.state.constraint.restrict
     for step in steps:
         pull = unit(
             restrict(torch.stack([unit(walk.follow(guide, rows)) for guide in guides]).sum(0))
@@ -97,9 +105,9 @@ def _climb(walk: Walk, guides: list[Guide], rows: Tensor, steps: range) -> None:
         walk.heading[rows] = unit(walk.heading[rows] * min(step, INERTIA) ** 0.5 + pull)
 
 
-def _consider(walk: Walk, rows: Tensor, direction: Tensor) -> Reply:
+def _consider(walk: RandomWalk, rows: Tensor, direction: Tensor) -> Reply:
     """Ask about a new heading, and take it unless the scores say that the old one was better."""
-    heading = unit(walk.hunt.constraint.restrict(direction))
+    heading = unit(walk.state.constraint.restrict(direction))
     reply = walk.ask(rows, heading, walk.radius[rows])
     taken = ~(reply.margin < walk.margins[rows])
     walk.heading[rows[taken]] = heading[taken]
@@ -108,12 +116,12 @@ def _consider(walk: Walk, rows: Tensor, direction: Tensor) -> Reply:
     return reply
 
 
-def _reach_boundary(walk: Walk) -> None:
+def _reach_boundary(walk: RandomWalk) -> None:
     """Lengthen each guess until it fools, or else start from a real input; then bisect."""
-    hunt = walk.hunt
+    state = walk.state
 
     def unfooled() -> Tensor:
-        return (hunt.left * hunt.smallest.isinf()).nonzero()[:, 0]
+        return (state.left * state.smallest.isinf()).nonzero()[:, 0]
 
     for _ in range(GROWTHS):
         if not len(rows := unfooled()):
@@ -124,12 +132,12 @@ def _reach_boundary(walk: Walk) -> None:
         walk.stand(rows)
     if len(rows := unfooled()):
         find_starts(
-            hunt, rows, lambda step: walk.change(unit(step), NORMS[hunt.constraint.norm](step))
+            state, rows, lambda step: walk.change(unit(step), NORMS[state.constraint.norm](step))
         )
-        walk.heading[rows] = unit(hunt.best[rows]).where(
-            per_input(hunt.smallest[rows].isfinite(), hunt.x), walk.heading[rows]
+        walk.heading[rows] = unit(state.best[rows]).where(
+            per_input(state.smallest[rows].isfinite(), state.x), walk.heading[rows]
         )
-    if len(rows := hunt.active()):
-        walk.radius[rows] = hunt.smallest[rows]
-        start = hunt.best[rows]
-        walk.radius[rows] *= bisect(hunt, rows, lambda share: share * start, BISECTIONS).flatten()
+    if len(rows := state.active()):
+        walk.radius[rows] = state.smallest[rows]
+        start = state.best[rows]
+        walk.radius[rows] *= bisect(state, rows, lambda share: share * start, BISECTIONS).flatten()

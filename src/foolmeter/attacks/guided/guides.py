@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foolmeter.attacks.ascent import FGSM, Ascent
-from foolmeter.attacks.base import Kit, Surrogate
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.base import AttackerResources, Surrogate
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.attacks.transfer import goal_on, transfer_ascent
 
 
@@ -19,9 +19,9 @@ class Guide:
     model: Surrogate
     ascent: Ascent = FGSM
 
-    def gradient(self, hunt: Hunt, rows: Tensor, change: Tensor, scores: Tensor) -> Tensor:
+    def gradient(self, state: SearchState, rows: Tensor, change: Tensor, scores: Tensor) -> Tensor:
         """Given the real model's ``scores``, aim at the classes that it finds nearest."""
-        labels, target = hunt.labels[rows], hunt.kit.target
+        labels, target = state.labels[rows], state.resources.target
         goal = goal_on(self.model, labels, target)
         if self.model.same_classes and scores.shape[1]:
             lead = F.one_hot(
@@ -29,10 +29,14 @@ class Guide:
             )
             weights = scores.masked_fill(lead > 0, -torch.inf).softmax(1).nan_to_num(0.0) - lead
             goal = replace(goal, weights=weights if target is None else -weights)
-        return self.ascent.gradient([goal], hunt.x[rows], change, hunt.constraint, hunt.rng)
+        return self.ascent.gradient([goal], state.x[rows], change, state.constraint, state.rng)
 
 
-def surrogate_guides(kit: Kit) -> list[Guide]:
+def surrogate_guides(resources: AttackerResources) -> list[Guide]:
     """A surrogate of other classes cannot aim at a target."""
-    ascent = transfer_ascent(kit.audited.domain)
-    return [Guide(one, ascent) for one in kit.surrogates if one.same_classes or kit.target is None]
+    ascent = transfer_ascent(resources.audited.domain)
+    return [
+        Guide(one, ascent)
+        for one in resources.surrogates
+        if one.same_classes or resources.target is None
+    ]

@@ -15,8 +15,8 @@ from torch import Tensor
 from foolmeter.attacks.guided import textures
 from foolmeter.attacks.guided.guides import Guide
 from foolmeter.attacks.search.attack import Memory
-from foolmeter.attacks.search.hunt import Hunt, Reply
 from foolmeter.attacks.search.square import bumps
+from foolmeter.attacks.search.state import Reply, SearchState
 from foolmeter.core.distortion import perpendicular, unit
 from foolmeter.core.spatial import per_input, resize
 
@@ -31,7 +31,7 @@ MOST_TIES = 6
 TIGHTENING = 0.92
 
 
-class Walk:
+class RandomWalk:
     """Kinds of move are chosen in proportion to the square of their angle, which is their gain.
     A guide's gradient has `GUIDE_ODDS` times the odds of a random direction.
 
@@ -39,19 +39,19 @@ class Walk:
     input, and for that kind on all inputs. The last part is remembered for later batches.
     """
 
-    def __init__(self, hunt: Hunt, guides: list[Guide], memory: Memory) -> None:
-        self.hunt, self.guides, x = hunt, guides, hunt.x
+    def __init__(self, state: SearchState, guides: list[Guide], memory: Memory) -> None:
+        self.state, self.guides, x = state, guides, state.x
         self.heading, self.gradient, self.mirror = torch.zeros(3, *x.shape, device=x.device)
-        self.radius = hunt.bound.clone()
+        self.radius = state.bound.clone()
         self.margins, self.scores = (
-            torch.full_like(hunt.bound, -torch.inf),
-            hunt.clean.scores.clone(),
+            torch.full_like(state.bound, -torch.inf),
+            state.clean.scores.clone(),
         )
         self.moves: list[Move] = [partial(self.follow, guide) for guide in guides]
         self.moves += (
-            [lambda rows: textures.reweighted(self.gradient[rows], hunt.rng)] if guides else []
+            [lambda rows: textures.reweighted(self.gradient[rows], state.rng)] if guides else []
         )
-        self.moves.append(lambda rows: textures.reweighted(self.heading[rows], hunt.rng))
+        self.moves.append(lambda rows: textures.reweighted(self.heading[rows], state.rng))
         self.moves += [
             partial(self._texture, level, regular)
             for level in textures.levels(x)
@@ -66,19 +66,19 @@ class Walk:
         )
         self._shared = memory.setdefault(f"angles of {len(first)}", torch.zeros_like(self._first))
         self._own = x.new_zeros(len(x), len(first))
-        self._mirrored = torch.full_like(hunt.labels, -1)
+        self._mirrored = torch.full_like(state.labels, -1)
 
     def change(self, heading: Tensor, radius: Tensor) -> Tensor:
-        constraint, radius = self.hunt.constraint, per_input(radius, heading)
+        constraint, radius = self.state.constraint, per_input(radius, heading)
         return radius * (heading.sign() if constraint.norm == "linf" else heading)
 
     def follow(self, guide: Guide, rows: Tensor) -> Tensor:
         change = self.change(self.heading[rows], self.radius[rows])
-        self.gradient[rows] = gradient = guide.gradient(self.hunt, rows, change, self.scores[rows])
+        self.gradient[rows] = gradient = guide.gradient(self.state, rows, change, self.scores[rows])
         return gradient
 
     def ask(self, rows: Tensor, heading: Tensor, radius: Tensor) -> Reply:
-        return self.hunt.attempt(rows, self.change(heading, radius), radius)
+        return self.state.attempt(rows, self.change(heading, radius), radius)
 
     def stand(self, rows: Tensor) -> Reply:
         """Ask about the present headings."""
@@ -89,9 +89,9 @@ class Walk:
 
     def by_scores(self) -> None:
         """Go on while the scores move. When minimising, a fooled input gets a smaller ball."""
-        hunt = self.hunt
-        while len(rows := (hunt.left * (hunt.ties < MOST_TIES)).nonzero()[:, 0]):
-            if len(won := rows[(self.margins[rows] > 0) & (hunt.goal[rows] == 0)]):
+        state = self.state
+        while len(rows := (state.left * (state.ties < MOST_TIES)).nonzero()[:, 0]):
+            if len(won := rows[(self.margins[rows] > 0) & (state.goal[rows] == 0)]):
                 self.radius[won] *= TIGHTENING
                 self.stand(won)
                 continue
@@ -106,16 +106,16 @@ class Walk:
 
     def by_labels(self) -> None:
         """Every active input must stand where it is fooled."""
-        while len(rows := self.hunt.active()):
+        while len(rows := self.state.active()):
             kinds, angles, tried = self._propose(rows)
-            radius = torch.maximum(self.radius[rows] * angles.cos(), self.hunt.goal[rows])
+            radius = torch.maximum(self.radius[rows] * angles.cos(), self.state.goal[rows])
             kept = self.ask(rows, tried, radius).fooled
             self.radius[rows[kept]] = radius[kept]
             self._learn(rows, kinds, tried, kept)
 
     def winners(self) -> Tensor:
         """Headings that have fooled other inputs: this batch's hardest, then earlier batches'."""
-        fooled_at = self.hunt.fooled_at
+        fooled_at = self.state.fooled_at
         rows = fooled_at.argsort(descending=True, stable=True)[
             : min(WINNERS, int((fooled_at > 0).sum()))
         ]
@@ -125,11 +125,11 @@ class Walk:
 
     def _borrow(self, rows: Tensor) -> Tensor:
         if not len(winners := self.winners()):
-            return bumps(self.heading[rows], self.hunt.rng)
-        return winners[torch.randint(len(winners), (len(rows),), generator=self.hunt.rng)]
+            return bumps(self.heading[rows], self.state.rng)
+        return winners[torch.randint(len(winners), (len(rows),), generator=self.state.rng)]
 
     def _texture(self, level: int, regular: bool, rows: Tensor) -> Tensor:
-        return textures.texture(self.hunt.x, level, regular, self.hunt.rng).expand_as(
+        return textures.texture(self.state.x, level, regular, self.state.rng).expand_as(
             self.heading[: len(rows)]
         )
 
@@ -138,7 +138,7 @@ class Walk:
         logs = self._first + self._shared + self._own[rows]
         logs = logs.clamp(math.log(SMALLEST_ANGLE), math.log(LARGEST_ANGLE))
         kinds = torch.multinomial(
-            (2 * logs + self._odds).softmax(1).cpu(), 1, generator=self.hunt.rng
+            (2 * logs + self._odds).softmax(1).cpu(), 1, generator=self.state.rng
         )[:, 0].to(rows)
         again = self._mirrored[rows] >= 0
         kinds = self._mirrored[rows].where(again, kinds)
@@ -146,7 +146,7 @@ class Walk:
         for kind in kinds[~again].unique().tolist():
             own = (kinds == kind) & ~again
             directions[own] = self.moves[kind](rows[own])
-        directions = unit(perpendicular(self.hunt.constraint.restrict(directions), heading))
+        directions = unit(perpendicular(self.state.constraint.restrict(directions), heading))
         self.mirror[rows] = -directions
         self._mirrored[rows] = kinds.masked_fill(again | (kinds < len(self.guides)), -1)
         angles = logs.gather(1, kinds[:, None])[:, 0].exp()

@@ -6,9 +6,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Attack, Needs, Stage
+from foolmeter.attacks.base import Attack, Needs, Snapshot
 from foolmeter.attacks.search.boundary import along_ray
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.domain import GREY_LEVELS
 
 # What a search has learnt from earlier batches, for it to use and add to.
@@ -31,7 +31,7 @@ class Search(Attack):
     def reads_scores(self) -> bool:
         return "scores" in self.needs
 
-    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
+    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
         """Go on until no input is active."""
         raise NotImplementedError
 
@@ -42,41 +42,43 @@ class BallSearch(Search):
 
     needs: ClassVar[Needs] = ("scores",)
 
-    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
-        while len(rows := hunt.active()):
-            change = torch.zeros_like(hunt.x)
-            change[rows] = hunt.constraint.project(hunt.x[rows], hunt.best[rows], hunt.radius(rows))
-            self.climb(hunt, change)
-            hunt.offer(rows, change[rows])
+    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
+        while len(rows := state.active()):
+            change = torch.zeros_like(state.x)
+            change[rows] = state.constraint.project(
+                state.x[rows], state.best[rows], state.radius(rows)
+            )
+            self.climb(state, change)
+            state.offer(rows, change[rows])
             if self.minimise:
-                _tighten(hunt)
+                _tighten(state)
 
-    def climb(self, hunt: Hunt, change: Tensor) -> None:
+    def climb(self, state: SearchState, change: Tensor) -> None:
         """Improve ``change`` in place until no input is active. At first it is all zeros."""
         raise NotImplementedError
 
 
-def _tighten(hunt: Hunt) -> None:
-    rows = hunt.smallest.isfinite().nonzero()[:, 0]
-    hunt.goal[rows] = 0
-    along_ray(hunt, rows, hunt.best[rows], steps=3)
-    hunt.goal[rows] = TIGHTENING * hunt.smallest[rows]
-    if hunt.constraint.domain.is_image:  # nothing lies between one grey level and none
-        hunt.goal = hunt.goal.where(hunt.goal * GREY_LEVELS >= 1, hunt.smallest)
+def _tighten(state: SearchState) -> None:
+    rows = state.smallest.isfinite().nonzero()[:, 0]
+    state.goal[rows] = 0
+    along_ray(state, rows, state.best[rows], steps=3)
+    state.goal[rows] = TIGHTENING * state.smallest[rows]
+    if state.constraint.domain.is_image:  # nothing lies between one grey level and none
+        state.goal = state.goal.where(state.goal * GREY_LEVELS >= 1, state.smallest)
 
 
-def standing(hunt: Hunt, change: Tensor) -> tuple[Tensor, Tensor]:
+def standing(state: SearchState, change: Tensor) -> tuple[Tensor, Tensor]:
     """The margins and scores at ``change``. Those at the clean inputs are paid for already."""
-    margins, scores = hunt.clean.margin.clone(), hunt.clean.scores.clone()
-    rows = (change.flatten(1).any(1) & (hunt.left > 0)).nonzero()[:, 0]
+    margins, scores = state.clean.margin.clone(), state.clean.scores.clone()
+    rows = (change.flatten(1).any(1) & (state.left > 0)).nonzero()[:, 0]
     if len(rows):
-        reply = hunt.attempt(rows, change[rows])
+        reply = state.attempt(rows, change[rows])
         margins[rows], scores[rows] = reply.margin, reply.scores
     return margins.nan_to_num(-torch.inf), scores
 
 
-def published_step(hunt: Hunt) -> float:
+def published_step(state: SearchState) -> float:
     """P-RGF's and GFCS's step as a share of the radius: 2 in √(0.001·D), or 0.005 in 0.05."""
-    if hunt.constraint.norm == "linf":
+    if state.constraint.norm == "linf":
         return 0.1
-    return min(0.25, 2 / (0.001 * hunt.x[0].numel()) ** 0.5)
+    return min(0.25, 2 / (0.001 * state.x[0].numel()) ** 0.5)

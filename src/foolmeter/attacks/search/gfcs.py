@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from foolmeter.attacks.ascent import FGSM, Goal, advance
 from foolmeter.attacks.base import Needs, Surrogate
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.domain import GREY_LEVELS
 
 
@@ -20,15 +20,15 @@ class GFCS(BallSearch):
 
     needs: ClassVar[Needs] = ("scores", "surrogate")
 
-    def climb(self, hunt: Hunt, change: Tensor) -> None:
-        surrogates, step = hunt.kit.surrogates, published_step(hunt)
-        if hunt.constraint.domain.is_image and hunt.constraint.norm == "linf":
+    def climb(self, state: SearchState, change: Tensor) -> None:
+        surrogates, step = state.resources.surrogates, published_step(state)
+        if state.constraint.domain.is_image and state.constraint.norm == "linf":
             # A step under one grey level would be rounded away, and so never be kept.
-            step = max(step, 1 / (GREY_LEVELS * float(hunt.goal[hunt.active()].median())))
-        margins, scores = standing(hunt, change)
+            step = max(step, 1 / (GREY_LEVELS * float(state.goal[state.active()].median())))
+        margins, scores = standing(state, change)
         fresh = change.new_ones(len(change), len(surrogates), dtype=torch.bool)
-        while len(rows := hunt.active()):
-            lots = torch.rand(len(rows), len(surrogates), generator=hunt.rng).to(change)
+        while len(rows := state.active()):
+            lots = torch.rand(len(rows), len(surrogates), generator=state.rng).to(change)
             chosen, spent = (lots + fresh[rows]).argmax(1), ~fresh[rows].any(1)
             fresh[rows, chosen] = False
             directions = torch.empty_like(change[rows])
@@ -36,12 +36,12 @@ class GFCS(BallSearch):
                 own = chosen == number
                 at = rows[own]
                 directions[own] = _direction(
-                    hunt, surrogates[number], at, change[at], scores[at], spent[own]
+                    state, surrogates[number], at, change[at], scores[at], spent[own]
                 )
             for stride in (step, -step):
-                x, radius = hunt.x[rows], hunt.radius(rows)
-                tried = advance(x, change[rows], directions, stride, hunt.constraint, radius)
-                reply = hunt.attempt(rows, tried)
+                x, radius = state.x[rows], state.radius(rows)
+                tried = advance(x, change[rows], directions, stride, state.constraint, radius)
+                reply = state.attempt(rows, tried)
                 better = reply.margin > margins[rows]
                 won = rows[better]
                 change[won], margins[won] = tried[better], reply.margin[better]
@@ -52,21 +52,26 @@ class GFCS(BallSearch):
 
 
 def _direction(
-    hunt: Hunt, surrogate: Surrogate, rows: Tensor, change: Tensor, scores: Tensor, spent: Tensor
+    state: SearchState,
+    surrogate: Surrogate,
+    rows: Tensor,
+    change: Tensor,
+    scores: Tensor,
+    spent: Tensor,
 ) -> Tensor:
     """The gradient of the model's own pair of classes; where ``spent``, of a random mix of all."""
-    x, target = hunt.x[rows], hunt.kit.target
-    lead = hunt.labels[rows] if target is None else torch.full_like(rows, target)
+    x, target = state.x[rows], state.resources.target
+    lead = state.labels[rows] if target is None else torch.full_like(rows, target)
     if not surrogate.same_classes:
         with torch.no_grad():
             scores, target = surrogate.scores(x), None
         lead = scores.argmax(1)
     rival = scores.scatter(1, lead[:, None], -torch.inf).argmax(1)
     pair = F.one_hot(rival, scores.shape[1]) - F.one_hot(lead, scores.shape[1])
-    mix = 2 * torch.rand(scores.shape, generator=hunt.rng).to(x) - 1
+    mix = 2 * torch.rand(scores.shape, generator=state.rng).to(x) - 1
     # Centred weights give the same gradient on log-probabilities as on logits.
     weights = torch.where(
         spent[:, None], mix - mix.mean(1, keepdim=True), pair if target is None else -pair
     )
     goal = Goal(surrogate.scores, lead, weights=weights)
-    return FGSM.gradient([goal], x, change, hunt.constraint, hunt.rng)
+    return FGSM.gradient([goal], x, change, state.constraint, state.rng)

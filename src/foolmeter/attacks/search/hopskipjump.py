@@ -7,10 +7,10 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Stage
+from foolmeter.attacks.base import Snapshot
 from foolmeter.attacks.search.attack import Memory, Search
 from foolmeter.attacks.search.boundary import along_ray, bisect, find_starts
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.distortion import l2, unit
 from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.records import FAILED
@@ -24,39 +24,39 @@ MOST_HALVINGS = 12
 
 @dataclass(frozen=True)
 class HopSkipJump(Search):
-    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
+    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
         if self.minimise:
-            hunt.goal.zero_()
-        find_starts(hunt, hunt.active())
+            state.goal.zero_()
+        find_starts(state, state.active())
         # A probe moves the boundary by about its length over √D, so bisect finer than that.
-        steps = math.ceil(math.log2(hunt.x[0].numel() ** 0.5 / PROBE_SHARE))
-        change = hunt.best.clone()
+        steps = math.ceil(math.log2(state.x[0].numel() ** 0.5 / PROBE_SHARE))
+        change = state.best.clone()
         for iteration in count(1):
-            if not len(rows := hunt.active()):
+            if not len(rows := state.active()):
                 return
             if iteration == 1:
-                change[rows] = _back_to_boundary(hunt, rows, change[rows], steps)
+                change[rows] = _back_to_boundary(state, rows, change[rows], steps)
             # The last estimate is cut short, to leave the queries that make use of it.
-            spare = int(hunt.left[rows].median()) - steps - 2
+            spare = int(state.left[rows].median()) - steps - 2
             probes = max(2, min(int(FIRST_PROBES * iteration**0.5), spare))
-            normal = _normal(hunt, rows, change[rows], probes)
-            jumped = _jump(hunt, rows, change[rows], normal, iteration)
-            change[rows] = _back_to_boundary(hunt, rows, jumped, steps)
+            normal = _normal(state, rows, change[rows], probes)
+            jumped = _jump(state, rows, change[rows], normal, iteration)
+            change[rows] = _back_to_boundary(state, rows, jumped, steps)
 
 
-def _normal(hunt: Hunt, rows: Tensor, change: Tensor, probes: int) -> Tensor:
+def _normal(state: SearchState, rows: Tensor, change: Tensor, probes: int) -> Tensor:
     """The mean of the probes, each weighted by its side of the boundary less the mean side."""
-    domain, shape = hunt.constraint.domain, change.shape[1:]
-    centre, length = domain.storable(hunt.x[rows] + change), PROBE_SHARE * l2(change)
+    domain, shape = state.constraint.domain, change.shape[1:]
+    centre, length = domain.storable(state.x[rows] + change), PROBE_SHARE * l2(change)
     if domain.is_image:  # a shorter probe would be rounded away
         length = length.clamp_min(0.5 * shape.numel() ** 0.5 / GREY_LEVELS)
     length = per_input(length, change)[:, None]
     weighted, plain = torch.zeros_like(change).flatten(1), torch.zeros_like(change).flatten(1)
     sides = []
-    for size in hunt.portions(rows, probes):
-        noise = gaussian_like(change, hunt.rng, (size, *shape))
-        noise = unit(hunt.constraint.restrict(noise))
-        reply = hunt.probe(rows, domain.storable(torch.addcmul(centre[:, None], length, noise)))
+    for size in state.portions(rows, probes):
+        noise = gaussian_like(change, state.rng, (size, *shape))
+        noise = unit(state.constraint.restrict(noise))
+        reply = state.probe(rows, domain.storable(torch.addcmul(centre[:, None], length, noise)))
         answered = (reply.labels != FAILED).float()
         sides.append((2 * reply.fooled - 1) * answered)
         weighted.addmm_(sides[-1], noise.flatten(1))
@@ -66,30 +66,32 @@ def _normal(hunt: Hunt, rows: Tensor, change: Tensor, probes: int) -> Tensor:
     return (weighted - mean * (mean.abs() < 1) * plain).view_as(change)
 
 
-def _jump(hunt: Hunt, rows: Tensor, change: Tensor, normal: Tensor, iteration: int) -> Tensor:
+def _jump(
+    state: SearchState, rows: Tensor, change: Tensor, normal: Tensor, iteration: int
+) -> Tensor:
     """Step along the normal by the distance over √t, halving that until it fools."""
-    constraint = hunt.constraint
+    constraint = state.constraint
     step = (
         constraint.restrict(constraint.steepest(normal)) * constraint.size(change) / iteration**0.5
     )
     jumped, waiting = change.clone(), torch.arange(len(rows), device=rows.device)
     for halvings in range(MOST_HALVINGS):
         tried = change[waiting] + step[waiting] / 2**halvings
-        fooled = hunt.ask(rows[waiting], tried).fooled
+        fooled = state.ask(rows[waiting], tried).fooled
         jumped[waiting[fooled]] = tried[fooled]
-        if not len(waiting := waiting[~fooled & (hunt.left[rows[waiting]] > 0)]):
+        if not len(waiting := waiting[~fooled & (state.left[rows[waiting]] > 0)]):
             break
-    x = hunt.x[rows]
+    x = state.x[rows]
     return constraint.domain.clip(x + jumped) - x
 
 
-def _back_to_boundary(hunt: Hunt, rows: Tensor, change: Tensor, steps: int) -> Tensor:
+def _back_to_boundary(state: SearchState, rows: Tensor, change: Tensor, steps: int) -> Tensor:
     """Under L∞ the way back is by clipping, unless that would leave a subspace."""
-    if hunt.constraint.norm == "l2" or hunt.constraint.subspaces:
-        return along_ray(hunt, rows, change, steps)
-    peak = hunt.constraint.size(change)
+    if state.constraint.norm == "l2" or state.constraint.subspaces:
+        return along_ray(state, rows, change, steps)
+    peak = state.constraint.size(change)
 
     def clipped(share: Tensor) -> Tensor:
         return change.clamp(-share * peak, share * peak)
 
-    return clipped(bisect(hunt, rows, clipped, steps))
+    return clipped(bisect(state, rows, clipped, steps))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from foolmeter.core.devices import from_float64, to_float64
+from foolmeter.runtime.devices import from_float64, to_float64
 
 
 def full_space_weight(cosine: Tensor, size: int, probes: int) -> Tensor:

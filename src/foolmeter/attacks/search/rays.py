@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from foolmeter.attacks.base import Stage
+from foolmeter.attacks.base import Snapshot
 from foolmeter.attacks.search.attack import Memory, Search
 from foolmeter.attacks.search.boundary import along_ray, find_starts
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.distortion import linf
 from foolmeter.core.spatial import per_input
 
@@ -32,23 +32,23 @@ def _blocks(size: int) -> Iterator[slice]:
 class RayS(Search):
     """Its first signs point to a real input of another class."""
 
-    def search(self, hunt: Hunt, stage: Stage | None, memory: Memory) -> None:
+    def search(self, state: SearchState, stage: Snapshot | None, memory: Memory) -> None:
         if self.minimise:
-            hunt.goal.zero_()
-        find_starts(hunt, hunt.active(), _to_corner)
-        rays, restrict = _to_corner(hunt.best), hunt.constraint.restrict
+            state.goal.zero_()
+        find_starts(state, state.active(), _to_corner)
+        rays, restrict = _to_corner(state.best), state.constraint.restrict
 
         def shorten(rows: Tensor, tried: Tensor, steps: int) -> None:
             if len(rows):
                 allowed = restrict(tried)
-                share = linf(along_ray(hunt, rows, allowed, steps)) / linf(allowed)
+                share = linf(along_ray(state, rows, allowed, steps)) / linf(allowed)
                 rays[rows] = tried * per_input(share, tried)
 
-        shorten(rows := hunt.active(), rays[rows], FIRST_BISECTIONS)
-        for block in _blocks(hunt.x[0].numel()):
-            if not len(rows := hunt.active()):
+        shorten(rows := state.active(), rays[rows], FIRST_BISECTIONS)
+        for block in _blocks(state.x[0].numel()):
+            if not len(rows := state.active()):
                 return
             tried = rays[rows]
             tried.flatten(1)[:, block] *= -1
-            fooled = hunt.ask(rows, restrict(tried)).fooled
+            fooled = state.ask(rows, restrict(tried)).fooled
             shorten(rows[fooled], tried[fooled], BISECTIONS)

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from foolmeter.attacks.ascent import FGSM, advance
 from foolmeter.attacks.base import Needs
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
-from foolmeter.attacks.search.hunt import Hunt, Stop
 from foolmeter.attacks.search.prior_weight import full_space_weight, subspace_weight
+from foolmeter.attacks.search.state import SearchState, Stop
 from foolmeter.attacks.transfer import goal_on
 from foolmeter.core.distortion import TINY, unit
 from foolmeter.core.spatial import per_input
@@ -28,38 +28,40 @@ PIXEL_PROBE, SIGNAL_PROBE = 1e-4, 0.01
 class _Differences:
     """Slopes of the model's cross-entropy around each input's current place."""
 
-    def __init__(self, hunt: Hunt, change: Tensor) -> None:
-        self.hunt, self.size = hunt, change[0].numel()
-        self.places = hunt.constraint.settle(hunt.x, change, per_input(hunt.goal, change))
-        self.losses = self.loss(torch.arange(len(change)), standing(hunt, change)[1][:, None])[:, 0]
-        self.longest = hunt.goal * (self.size**0.5 if hunt.constraint.norm == "linf" else 1)
+    def __init__(self, state: SearchState, change: Tensor) -> None:
+        self.state, self.size = state, change[0].numel()
+        self.places = state.constraint.settle(state.x, change, per_input(state.goal, change))
+        self.losses = self.loss(torch.arange(len(change)), standing(state, change)[1][:, None])[
+            :, 0
+        ]
+        self.longest = state.goal * (self.size**0.5 if state.constraint.norm == "linf" else 1)
         self.shortest = SIGNAL_PROBE * self.longest
-        if hunt.constraint.domain.is_image:
-            self.shortest = torch.full_like(hunt.goal, PIXEL_PROBE * self.size**0.5)
-        if hunt.kit.answers_at_random:
+        if state.constraint.domain.is_image:
+            self.shortest = torch.full_like(state.goal, PIXEL_PROBE * self.size**0.5)
+        if state.resources.answers_at_random:
             self.shortest = 10 * self.shortest
         self.length = self.shortest.clone()
 
     def loss(self, rows: Tensor, scores: Tensor) -> Tensor:
-        if (target := self.hunt.kit.target) is not None:
+        if (target := self.state.resources.target) is not None:
             return scores[..., target]
-        labels = self.hunt.labels[rows].clamp_min(0)
+        labels = self.state.labels[rows].clamp_min(0)
         return -scores.take_along_dim(labels[:, None, None], 2)[..., 0]
 
     def along(self, rows: Tensor, directions: Tensor, length: Tensor | None = None) -> Tensor:
         """``(rows, k)`` slopes along unit directions ``(rows or 1, k, ...)``; 0 if unanswered."""
         length = self.length[rows] if length is None else length
         probes = torch.addcmul(self.places[rows, None], per_input(length, directions), directions)
-        scores = self.hunt.probe(rows, self.hunt.constraint.domain.clip(probes)).scores
+        scores = self.state.probe(rows, self.state.constraint.domain.clip(probes)).scores
         slopes = (self.loss(rows, scores) - self.losses[rows, None]) / length[:, None]
         return slopes.nan_to_num(0.0, 0.0, 0.0)
 
     def lengthen(self, rows: Tensor, factor: float) -> Tensor:
         """After a flat answer. It returns the rows that can try again, and gives up the others."""
-        rows = rows[self.hunt.left[rows] > 0]
+        rows = rows[self.state.left[rows] > 0]
         self.length[rows] *= factor
         beyond = self.length[rows] > factor * self.longest[rows]
-        self.hunt.give_up(rows[beyond], Stop.FLAT_SCORES)
+        self.state.give_up(rows[beyond], Stop.FLAT_SCORES)
         return rows[~beyond]
 
     def restore(self, rows: Tensor) -> None:
@@ -71,9 +73,9 @@ class _Differences:
     def noise(self, number: int, sides: tuple[int, ...] | None = None) -> Tensor:
         """Unit directions, drawn at ``sides`` and enlarged by repeating values."""
         channels, *full = self.places.shape[1:]
-        drawn = gaussian_like(self.places, self.hunt.rng, (number, channels, *(sides or full)))
+        drawn = gaussian_like(self.places, self.state.rng, (number, channels, *(sides or full)))
         drawn = F.interpolate(drawn, full) if sides else drawn
-        return unit(self.hunt.constraint.restrict(drawn))
+        return unit(self.state.constraint.restrict(drawn))
 
 
 @dataclass(frozen=True)
@@ -83,20 +85,20 @@ class RGF(BallSearch):
     coarse: bool = False
     probes: int = 50
 
-    def climb(self, hunt: Hunt, change: Tensor) -> None:
-        slopes, norms = _Differences(hunt, change), torch.zeros_like(hunt.goal)
+    def climb(self, state: SearchState, change: Tensor) -> None:
+        slopes, norms = _Differences(state, change), torch.zeros_like(state.goal)
         for iteration in count():
-            if not len(rows := hunt.active()):
+            if not len(rows := state.active()):
                 return
             if iteration % 2:
                 slopes.restore(rows)
             gradient = self._estimate(slopes, rows, iteration, norms)
-            x, radius, constraint = hunt.x[rows], hunt.radius(rows), hunt.constraint
+            x, radius, constraint = state.x[rows], state.radius(rows), state.constraint
             change[rows] = advance(
-                x, change[rows], gradient, published_step(hunt), constraint, radius
+                x, change[rows], gradient, published_step(state), constraint, radius
             )
             slopes.places[rows] = constraint.settle(x, change[rows], radius)
-            scores = hunt.ask(rows, slopes.places[rows] - x).scores
+            scores = state.ask(rows, slopes.places[rows] - x).scores
             slopes.losses[rows] = slopes.loss(rows, scores[:, None])[:, 0]
 
     def _estimate(
@@ -119,7 +121,7 @@ class RGF(BallSearch):
         while len(waiting):
             prior, weight = priors[waiting].flatten(1), weights[waiting, None]
             found = torch.zeros_like(prior)
-            for size in slopes.hunt.portions(waiting, self.probes):
+            for size in slopes.state.portions(waiting, self.probes):
                 noise = slopes.noise(size, self._sides(priors)).flatten(1)
                 overlap = prior @ noise.T
                 across = ((1 - weight) / (1 - overlap.square()).clamp_min(1e-6)).sqrt()
@@ -144,14 +146,17 @@ class PriorRGF(RGF):
     def _estimate(
         self, slopes: _Differences, rows: Tensor, iteration: int, norms: Tensor
     ) -> Tensor:
-        hunt, priors, rise = slopes.hunt, torch.zeros_like(slopes.places), torch.zeros_like(norms)
-        goals = [goal_on(one, hunt.labels[rows], hunt.kit.target) for one in hunt.kit.surrogates]
-        x = hunt.x[rows]
-        gradient = FGSM.gradient(goals, x, slopes.places[rows] - x, hunt.constraint, hunt.rng)
-        priors[rows] = unit(hunt.constraint.restrict(gradient))
+        state, priors, rise = slopes.state, torch.zeros_like(slopes.places), torch.zeros_like(norms)
+        goals = [
+            goal_on(one, state.labels[rows], state.resources.target)
+            for one in state.resources.surrogates
+        ]
+        x = state.x[rows]
+        gradient = FGSM.gradient(goals, x, slopes.places[rows] - x, state.constraint, state.rng)
+        priors[rows] = unit(state.constraint.restrict(gradient))
         if iteration == 3 or iteration % 10 == 0:
             parts = [
-                slopes.along(rows, slopes.noise(n)[None]) for n in hunt.portions(rows, NORM_PROBES)
+                slopes.along(rows, slopes.noise(n)[None]) for n in state.portions(rows, NORM_PROBES)
             ]
             squares = sum(part.square().sum(1) for part in parts)
             norms[rows] = torch.as_tensor(squares * slopes.size / NORM_PROBES).to(norms).sqrt()

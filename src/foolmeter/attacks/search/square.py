@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from foolmeter.attacks.search.attack import BallSearch
-from foolmeter.attacks.search.hunt import Hunt
+from foolmeter.attacks.search.state import SearchState
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2, unit
 from foolmeter.core.streams import pick, signs
@@ -27,21 +27,21 @@ Window = tuple[list[int], list[int]]
 class Square(BallSearch):
     """A smaller budget is the start of the published schedule; a larger one stretches it."""
 
-    def climb(self, hunt: Hunt, change: Tensor) -> None:
-        norm, rng, rows = hunt.constraint.norm, hunt.rng, hunt.active()
+    def climb(self, state: SearchState, change: Tensor) -> None:
+        norm, rng, rows = state.constraint.norm, state.rng, state.active()
         first, redraw = (_stripes, _redraw_signs) if norm == "linf" else (bumps, _move_mass)
         start = change[rows] if change.any() else first(change[rows], rng)
-        change[rows] = hunt.constraint.unit(start) * hunt.radius(rows)
-        margins = torch.full_like(hunt.bound, -torch.inf)
-        margins[rows] = hunt.attempt(rows, change[rows]).margin.nan_to_num(-torch.inf)
+        change[rows] = state.constraint.unit(start) * state.radius(rows)
+        margins = torch.full_like(state.bound, -torch.inf)
+        margins[rows] = state.attempt(rows, change[rows]).margin.nan_to_num(-torch.inf)
         for number in count():
-            if not len(rows := hunt.active()):
+            if not len(rows := state.active()):
                 return
-            place = number * min(1, PUBLISHED_BUDGET / hunt.budget)
+            place = number * min(1, PUBLISHED_BUDGET / state.budget)
             share = FIRST_SHARE[norm] / 2 ** bisect_left(HALVED_AFTER, place)
             tried = change[rows]
-            redraw(tried, hunt.radius(rows), share, rng)
-            margin = hunt.attempt(rows, tried).margin
+            redraw(tried, state.radius(rows), share, rng)
+            margin = state.attempt(rows, tried).margin
             better = margin > margins[rows]
             change[rows[better]], margins[rows[better]] = tried[better], margin[better]
 

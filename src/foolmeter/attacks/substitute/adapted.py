@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Kit, Surrogate
+from foolmeter.attacks.base import AttackerResources, Surrogate
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Teacher
-from foolmeter.attacks.substitute.single import regimen_for
+from foolmeter.attacks.substitute.loop import Trainer
+from foolmeter.attacks.substitute.single import schedule_for
 from foolmeter.core.oracle import rows_per_call
 from foolmeter.models.fitting import fit
 
@@ -56,21 +56,25 @@ class AdaptedSurrogates:
     """Of each labelled image it keeps only the surrogates' scores, so training takes no time."""
 
     @torch.no_grad()
-    def build(self, kit: Kit) -> _Adapted:
-        example = kit.audited.read([0]).to(kit.device)
-        widths = [part.shape[1] for part in _evidence(kit.surrogates, example)]
-        shared = [number for number, one in enumerate(kit.surrogates) if one.same_classes]
-        return _Adapted(kit.surrogates, _Head(widths, shared, kit.n_classes)).to(kit.device)
+    def build(self, resources: AttackerResources) -> _Adapted:
+        example = resources.audited.read([0]).to(resources.device)
+        widths = [part.shape[1] for part in _evidence(resources.surrogates, example)]
+        shared = [number for number, one in enumerate(resources.surrogates) if one.same_classes]
+        return _Adapted(resources.surrogates, _Head(widths, shared, resources.n_classes)).to(
+            resources.device
+        )
 
     @torch.no_grad()
-    def encode(self, kit: Kit, x: Tensor) -> Tensor:
+    def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
         parts = x.split(rows_per_call(x, 64))
-        return torch.cat([torch.cat(_evidence(kit.surrogates, part), 1) for part in parts])
+        return torch.cat([torch.cat(_evidence(resources.surrogates, part), 1) for part in parts])
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
-        model = self.build(kit)
+    def start(
+        self, first: Labelled, resources: AttackerResources, rng: torch.Generator
+    ) -> tuple[nn.Module, Trainer]:
+        model = self.build(resources)
 
         def train(known: Labelled, new: int) -> None:
-            fit(model.head, (known.x, known.y), replace(regimen_for(new), rate=0.02), rng)
+            fit(model.head, (known.x, known.y), replace(schedule_for(new), rate=0.02), rng)
 
         return model, train

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 
 from foolmeter.attacks.ascent import FGSM, Ascent, Goal
-from foolmeter.attacks.base import Attack, Kit, Needs, Proposer, Stage
+from foolmeter.attacks.base import Attack, AttackerResources, Needs, Proposer, Snapshot
 from foolmeter.attacks.substitute.loop import Extraction, restored
 from foolmeter.core.constraints import Constraint
 
@@ -23,14 +23,18 @@ class ViaSubstitute(Attack):
     def learner(self) -> Extraction:
         return self.extraction
 
-    def check(self, kit: Kit) -> None:
-        restored(self.extraction.student.build, kit, None)
+    def check(self, resources: AttackerResources) -> None:
+        restored(self.extraction.kind.build, resources, None)
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
-        assert stage is not None
-        model = self.extraction.restore(stage, kit)
+        assert snapshot is not None
+        model = self.extraction.restore(snapshot, resources)
         return lambda x, labels, rng: self.ascent(
-            [Goal(model, labels, kit.target)], x, constraint, rng
+            [Goal(model, labels, resources.target)], x, constraint, rng
         )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.attacks.ascent import VALUES_PER_PASS
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2
@@ -22,15 +22,15 @@ NOISE_WIDTH = 2.0
 SLOW_START = 400
 
 
-def real_inputs(kit: Kit, count: int, rng: torch.Generator) -> Tensor:
+def real_inputs(resources: AttackerResources, count: int, rng: torch.Generator) -> Tensor:
     """Random audited inputs: the attacker must see them to perturb them. The pool tops up a few."""
-    pool = kit.audited.take(np.arange(0)) if kit.pool is None else kit.pool
-    spare = min(len(pool), max(0, FEWEST_ORIGINALS - len(kit.audited)))
-    total = len(kit.audited) + spare
+    pool = resources.audited.take(np.arange(0)) if resources.pool is None else resources.pool
+    spare = min(len(pool), max(0, FEWEST_ORIGINALS - len(resources.audited)))
+    total = len(resources.audited) + spare
     drawn = shuffled(total, rng)[np.arange(count) % total] - spare
-    sources = (kit.audited, drawn[drawn >= 0]), (pool, drawn[drawn < 0] + spare)
-    parts = [data.read(rows, kit.audited.shape[1:]) for data, rows in sources if len(rows)]
-    return torch.cat(parts).to(kit.device)
+    sources = (resources.audited, drawn[drawn >= 0]), (pool, drawn[drawn < 0] + spare)
+    parts = [data.read(rows, resources.audited.shape[1:]) for data, rows in sources if len(rows)]
+    return torch.cat(parts).to(resources.device)
 
 
 def remix(x: Tensor, strength: float, rng: torch.Generator) -> Tensor:
@@ -85,11 +85,18 @@ class NearBoundary:
         )
 
     def queries(
-        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+        self,
+        model: nn.Module,
+        known: Labelled,
+        count: int,
+        resources: AttackerResources,
+        rng: torch.Generator,
     ) -> Tensor:
-        return self.around(real_inputs(kit, count, rng), model, kit, rng)
+        return self.around(real_inputs(resources, count, rng), model, resources, rng)
 
-    def around(self, x: Tensor, model: nn.Module, kit: Kit, rng: torch.Generator) -> Tensor:
+    def around(
+        self, x: Tensor, model: nn.Module, resources: AttackerResources, rng: torch.Generator
+    ) -> Tensor:
         """One query for each of these inputs."""
         count, share = len(x), 0.5
         scale = (x - x.mean(spatial.trailing(x), keepdim=True)).std()
@@ -98,6 +105,6 @@ class NearBoundary:
             share = float(committee.waveform_share.clamp(0.1, 0.9))
         noise = spatial.blur(gaussian_like(x, rng), 13, NOISE_WIDTH)
         noisy = spatial.per_input(torch.rand(count, generator=rng) < share, x).to(x)
-        x = kit.audited.domain.clip(x + noisy * noise * (self.noise * scale / noise.std()))
+        x = resources.audited.domain.clip(x + noisy * noise * (self.noise * scale / noise.std()))
         parts = x.split(max(1, VALUES_PER_PASS // x[0].numel()))
         return torch.cat([onto_boundary(model, part, self.newton_steps) for part in parts])

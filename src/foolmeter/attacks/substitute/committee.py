@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.boundary import real_inputs
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Teacher
-from foolmeter.attacks.substitute.single import regimen_for, shrink
+from foolmeter.attacks.substitute.loop import Trainer
+from foolmeter.attacks.substitute.single import schedule_for, shrink
 from foolmeter.core.streams import fork, seeded
 from foolmeter.core.threads import side_by_side
-from foolmeter.core.training import Effort, optimise
+from foolmeter.core.training import TrainingLength, optimise
 from foolmeter.models.classifier import COMMITTEE, Card, Classifier
 from foolmeter.models.committee import Committee
 from foolmeter.models.fitting import BATCH, class_weights, cross_entropy, fit, predict
@@ -34,26 +34,28 @@ SMALLEST_INFLUENCE = 0.35
 
 
 @dataclass(frozen=True)
-class CommitteeStudent:
-    def build(self, kit: Kit) -> Classifier:
-        card = replace(Card.for_data("eegnet", kit.audited), architecture=COMMITTEE)
-        return Classifier(card).to(kit.device)
+class CommitteeSubstitute:
+    def build(self, resources: AttackerResources) -> Classifier:
+        card = replace(Card.for_data("eegnet", resources.audited), architecture=COMMITTEE)
+        return Classifier(card).to(resources.device)
 
-    def encode(self, kit: Kit, x: Tensor) -> Tensor:
+    def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
         return x
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[Classifier, Teacher]:
+    def start(
+        self, first: Labelled, resources: AttackerResources, rng: torch.Generator
+    ) -> tuple[Classifier, Trainer]:
         with seeded(rng):
-            model = self.build(kit)
+            model = self.build(resources)
         assert isinstance(model.network, Committee)
-        affordable = max(2, VALUES_TO_SETTLE // math.prod(kit.audited.shape))
-        unlabelled = real_inputs(kit, min(INPUTS_TO_SETTLE, affordable), rng)
+        affordable = max(2, VALUES_TO_SETTLE // math.prod(resources.audited.shape))
+        unlabelled = real_inputs(resources, min(INPUTS_TO_SETTLE, affordable), rng)
         model.set_scaling(unlabelled)
         model.network.settle(model.scale(unlabelled))
         shrink(model)
         return model.eval(), _Rounds(model, rng, _temperature(first))
 
-    def resume(self, model: Classifier, known: Labelled, rng: torch.Generator) -> Teacher:
+    def resume(self, model: Classifier, known: Labelled, rng: torch.Generator) -> Trainer:
         """Go on training the members that have earned trust."""
         rounds = _Rounds(model.requires_grad_(), rng, _temperature(known), trusted_only=True)
         rounds.features.append(rounds.tangent(known.x))
@@ -112,14 +114,14 @@ class _Rounds:
         self.features.append(features)
         chance = len(known) < LABELS_TO_JUDGE or len(self.features) % ROUNDS_BETWEEN_CHANCES == 0
         self._fit_heads(torch.cat(self.features), y)
-        regimen, trusts = regimen_for(new, PASSES, FEWEST_STEPS), committee.trust.tolist()
+        schedule, trusts = schedule_for(new, PASSES, FEWEST_STEPS), committee.trust.tolist()
         due = [
             member
             for member, trust in zip(self._members, trusts, strict=False)
             if trust or (chance and not self.trusted_only)
         ]
         due.sort(key=lambda member: -sum(weight.numel() for weight in member.parameters()))
-        side_by_side([partial(fit, one, (x, y), regimen, fork(self.rng)) for one in due], x.device)
+        side_by_side([partial(fit, one, (x, y), schedule, fork(self.rng)) for one in due], x.device)
 
     def _fit_heads(self, features: Tensor, y: Tensor) -> None:
         heads, weights = self.committee.heads, class_weights(y)
@@ -128,7 +130,9 @@ class _Rounds:
             prior = heads.weight.square().sum() / (2 * len(y))
             return cross_entropy(heads(features), y, weights) + prior
 
-        optimise(heads, torch.optim.Adam(heads.parameters(), 0.03), loss_at, Effort(steps=60))
+        optimise(
+            heads, torch.optim.Adam(heads.parameters(), 0.03), loss_at, TrainingLength(steps=60)
+        )
 
     def _weigh(self, y: Tensor) -> None:
         """Stacking: the non-negative mix that best predicts fresh labels, the later ones most."""
@@ -143,7 +147,7 @@ class _Rounds:
             losses = F.cross_entropy(opinions @ mix[0], y, reduction="none")
             return (losses * recency).mean() + SPARSITY * mix[0].sum()
 
-        optimiser, limit = torch.optim.Adam(mix.parameters(), 0.04), Effort(steps=80)
+        optimiser, limit = torch.optim.Adam(mix.parameters(), 0.04), TrainingLength(steps=80)
         optimise(mix, optimiser, loss_at, limit, after_step=lambda _: mix[0].data.clamp_(min=0))
         influence = mix[0].detach()
         if influence.any():

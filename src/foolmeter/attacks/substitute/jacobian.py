@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.attacks.ascent import FGSM, Goal
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core.constraints import Constraint
 
@@ -35,8 +35,13 @@ class Jacobian(PublishedStart):
         return len(known)
 
     def queries(
-        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+        self,
+        model: nn.Module,
+        known: Labelled,
+        count: int,
+        resources: AttackerResources,
+        rng: torch.Generator,
     ) -> Tensor:
         source = known.take(torch.randperm(len(known), generator=rng)[:count])
-        box = Constraint(kit.audited.domain, "linf", self.step * kit.audited.std)
+        box = Constraint(resources.audited.domain, "linf", self.step * resources.audited.std)
         return source.x + FGSM([Goal(model, source.y)], source.x, box, rng)

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.core.errors import AttackError
 from foolmeter.core.oracle import Answers, Oracle
 from foolmeter.core.records import FAILED, Rows
@@ -54,13 +54,13 @@ class Labelled:
 class Labeller:
     """Puts inputs to the oracle, and keeps of each what ``encode`` makes of it."""
 
-    kit: Kit
+    resources: AttackerResources
     oracle: Oracle
     encode: Callable[[Tensor], Tensor]
     reads_scores: bool = False
 
     def _ask(self, kept: Tensor, sent: Tensor) -> Labelled:
-        oracle, n_classes = self.oracle, self.kit.n_classes
+        oracle, n_classes = self.oracle, self.resources.n_classes
         answers = (
             oracle.scores(sent, n_classes) if self.reads_scores else Answers(oracle.labels(sent))
         )
@@ -69,12 +69,12 @@ class Labeller:
     def real(self, data: Samples, positions: Rows) -> Labelled:
         """Ask about real inputs exactly as they are held."""
         chosen = data.take(positions)
-        batches = (chosen.read(batch).to(self.kit.device) for batch in chosen.batches())
+        batches = (chosen.read(batch).to(self.resources.device) for batch in chosen.batches())
         return _joined([self._ask(x, x) for x in batches])
 
     def made(self, x: Tensor) -> Labelled:
         """Ask about synthetic inputs. Images go as 8-bit ones of the data's own size."""
-        audited, parts = self.kit.audited, []
+        audited, parts = self.resources.audited, []
         if not audited.domain.is_image:
             return self._ask(x, x)
         for part in x.clamp(0, 1).split(SEARCH_BATCH):
@@ -83,7 +83,7 @@ class Labeller:
 
     def first_set(self, count: int, rng: torch.Generator) -> Labelled:
         """Label ``count`` of the pool. If that shows one class, try other real inputs."""
-        pool, audited, oracle = self.kit.pool, self.kit.audited, self.oracle
+        pool, audited, oracle = self.resources.pool, self.resources.audited, self.oracle
         assert pool is not None
         order = shuffled(len(pool), rng)
         known = self.real(pool, order[:count])

@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Kit, Stage
+from foolmeter.attacks.base import AttackerResources, Snapshot
 from foolmeter.attacks.substitute.labelled import Labelled, Labeller
 from foolmeter.core import progress
 from foolmeter.core.oracle import Oracle
@@ -18,22 +18,24 @@ from foolmeter.core.streams import seeded, stream
 from foolmeter.core.threads import one_thread
 
 FEWEST_QUERIES = 8
-SMALLEST_STAGE = 50
+SMALLEST_SNAPSHOT = 50
 MOST_ROUNDS = 5
 # Given the labelled set, and how many of its last examples are new.
-Teacher = Callable[[Labelled, int], object]
+Trainer = Callable[[Labelled, int], object]
 
 
-class Student(Protocol):
+class SubstituteKind(Protocol):
     """A kind of substitute, and how it is trained."""
 
-    def build(self, kit: Kit) -> nn.Module:
+    def build(self, resources: AttackerResources) -> nn.Module:
         """A blank one, into which a stage's weights can be loaded."""
 
-    def encode(self, kit: Kit, x: Tensor) -> Tensor:
+    def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
         """What it keeps of a labelled input."""
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
+    def start(
+        self, first: Labelled, resources: AttackerResources, rng: torch.Generator
+    ) -> tuple[nn.Module, Trainer]:
         """An untrained one that suits these inputs, and what trains it in each round."""
 
 
@@ -50,17 +52,22 @@ class QueryStrategy(Protocol):
         """The most queries to make before training again."""
 
     def queries(
-        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+        self,
+        model: nn.Module,
+        known: Labelled,
+        count: int,
+        resources: AttackerResources,
+        rng: torch.Generator,
     ) -> Tensor: ...
 
 
 def milestones(first: int, budget: int) -> list[int]:
     """The budget and its halves: where rounds stop, so that one run gives the whole curve."""
     halves = (budget >> power for power in range(1, budget.bit_length()))
-    return sorted({budget, *(n for n in halves if n >= max(1.25 * first, SMALLEST_STAGE))})
+    return sorted({budget, *(n for n in halves if n >= max(1.25 * first, SMALLEST_SNAPSHOT))})
 
 
-def most_stages(budget: int) -> int:
+def most_snapshots(budget: int) -> int:
     """The first set and the milestones; or, where those are few, every round of a small budget."""
     return max(len(milestones(0, budget)) + 1, MOST_ROUNDS)
 
@@ -73,27 +80,33 @@ class Extraction:
     ``stops`` are the totals spent at which to keep one, in place of the budget's halves.
     """
 
-    student: Student
+    kind: SubstituteKind
     strategy: QueryStrategy
     sparse: bool = False
     reads_scores: bool = False
     keeps_examples: bool = False
     stops: tuple[int, ...] = ()
 
-    def learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
-        with one_thread(not kit.audited.domain.is_image):
-            return self._learn(kit, oracle, rng)
+    def learn(
+        self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator
+    ) -> list[Snapshot]:
+        with one_thread(not resources.audited.domain.is_image):
+            return self._learn(resources, oracle, rng)
 
-    def _learn(self, kit: Kit, oracle: Oracle, rng: torch.Generator) -> list[Stage]:
+    def _learn(
+        self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator
+    ) -> list[Snapshot]:
         budget = oracle.remaining
-        labeller = Labeller(kit, oracle, partial(self.student.encode, kit), self.reads_scores)
+        labeller = Labeller(
+            resources, oracle, partial(self.kind.encode, resources), self.reads_scores
+        )
         known = self.strategy.keep(labeller.first_set(self.strategy.first_size(budget), rng))
         counts = {"first_set": oracle.spent, "first_set_kept": len(known)}
-        model, train = self.student.start(known, kit, rng)
+        model, train = self.kind.start(known, resources, rng)
         stops = self.stops or ([budget] if self.sparse else milestones(oracle.spent, budget))
         # Or the curve would have too few points.
         every_round = not (self.sparse or self.stops) and len(stops) < 3
-        stages: list[Stage] = []
+        snapshots: list[Snapshot] = []
         with progress.bar("Learning a substitute") as show:
             new = len(known)
             while True:
@@ -101,34 +114,36 @@ class Extraction:
                 spent = oracle.spent
                 if (
                     spent in stops
-                    or not stages
-                    or (every_round and len(stages) + len(stops) < MOST_ROUNDS)
+                    or not snapshots
+                    or (every_round and len(snapshots) + len(stops) < MOST_ROUNDS)
                 ):
                     weights = {name: value.clone() for name, value in model.state_dict().items()}
-                    stages.append(Stage(spent, weights, counts))
+                    snapshots.append(Snapshot(spent, weights, counts))
                 show(spent / budget)
                 if spent == budget:
                     if self.keeps_examples:
-                        stages[-1].examples.update(
+                        snapshots[-1].examples.update(
                             (k, v) for k, v in vars(known).items() if v is not None
                         )
-                    return stages
+                    return snapshots
                 left = min(stop for stop in stops if stop > spent) - spent
                 rounds = math.ceil(left / self.strategy.round_size(known, spent))
-                asked = self.strategy.queries(model, known, left // rounds, kit, rng)
+                asked = self.strategy.queries(model, known, left // rounds, resources, rng)
                 answered = labeller.made(asked)
                 known, new = known + answered, len(answered)
 
-    def restore(self, stage: Stage, kit: Kit) -> nn.Module:
-        return restored(self.student.build, kit, stage.weights)
+    def restore(self, snapshot: Snapshot, resources: AttackerResources) -> nn.Module:
+        return restored(self.kind.build, resources, snapshot.weights)
 
 
 def restored(
-    build: Callable[[Kit], Network], kit: Kit, weights: dict[str, Tensor] | None
+    build: Callable[[AttackerResources], Network],
+    resources: AttackerResources,
+    weights: dict[str, Tensor] | None,
 ) -> Network:
     """A substitute with these weights. Building it leaves the caller's random state alone."""
     with seeded(stream()):
-        model = build(kit)
+        model = build(resources)
     if weights is not None:
         model.load_state_dict(weights)
     return model.eval().requires_grad_(False)

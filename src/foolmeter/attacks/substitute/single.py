@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Teacher
+from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.core.spatial import resize
 from foolmeter.core.streams import seeded
 from foolmeter.models.classifier import Card, Classifier
-from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.models.graphs import Graphed
 
 # Random initial weights linger in the input gradient, which is all that an attack uses.
@@ -30,9 +30,9 @@ def shrink(model: nn.Module) -> None:
                 weight.mul_(INITIAL_SCALE)
 
 
-def regimen_for(new: int, passes: int = PASSES, fewest: int = FEWEST_STEPS) -> Regimen:
+def schedule_for(new: int, passes: int = PASSES, fewest: int = FEWEST_STEPS) -> Schedule:
     """Steps in proportion to the new labels, so that a run's time is linear in its budget."""
-    return Regimen(max(fewest, math.ceil(passes * new / BATCH)), RATE, anneal=True)
+    return Schedule(max(fewest, math.ceil(passes * new / BATCH)), RATE, anneal=True)
 
 
 @dataclass(frozen=True)
@@ -41,23 +41,25 @@ class SingleNetwork:
 
     architecture: str
 
-    def build(self, kit: Kit) -> Classifier:
-        return Classifier(Card.for_data(self.architecture, kit.audited)).to(kit.device)
+    def build(self, resources: AttackerResources) -> Classifier:
+        return Classifier(Card.for_data(self.architecture, resources.audited)).to(resources.device)
 
-    def encode(self, kit: Kit, x: Tensor) -> Tensor:
-        return resize(x, Card.for_data(self.architecture, kit.audited).shape[1:])
+    def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
+        return resize(x, Card.for_data(self.architecture, resources.audited).shape[1:])
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
+    def start(
+        self, first: Labelled, resources: AttackerResources, rng: torch.Generator
+    ) -> tuple[nn.Module, Trainer]:
         with seeded(rng):
-            model = self.build(kit)
+            model = self.build(resources)
         model.set_scaling(first.x)
-        passes = IMAGE_PASSES if kit.audited.domain.is_image else PASSES
-        if not kit.audited.domain.is_image:
+        passes = IMAGE_PASSES if resources.audited.domain.is_image else PASSES
+        if not resources.audited.domain.is_image:
             shrink(model)
 
         graphed = Graphed(model)
 
         def train(known: Labelled, new: int) -> None:
-            fit(graphed, (known.x, known.y), regimen_for(new, passes), rng)
+            fit(graphed, (known.x, known.y), schedule_for(new, passes), rng)
 
         return model, train

@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.jacobian import PublishedStart
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core.distortion import TINY, perpendicular, unit
@@ -85,14 +85,21 @@ class Synthesis(PublishedStart):
         return max(PAPER_ROUND, -(-spent // 2))
 
     def queries(
-        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+        self,
+        model: nn.Module,
+        known: Labelled,
+        count: int,
+        resources: AttackerResources,
+        rng: torch.Generator,
     ) -> Tensor:
         guesses = predict(model, known.x).argmax(1)
-        first, second = opposite_pairs(known.y, guesses == known.y, count, rng).to(kit.device).T
+        first, second = (
+            opposite_pairs(known.y, guesses == known.y, count, rng).to(resources.device).T
+        )
         positive, negative, classes = known.x[first], known.x[second], known.y[first]
         # Algorithm 3 searches, and then Algorithm 2 searches again.
         near = binary_search(model, positive, negative, classes, 2 * self.bisections)
         separated = per_input((guesses[first] == classes) & (guesses[second] != classes), positive)
         middle = torch.where(separated, near[0] + near[1], positive + negative) / 2
-        noise = NOISES[self.noise](positive, kit.audited.std, rng)
+        noise = NOISES[self.noise](positive, resources.audited.std, rng)
         return middle + self.spread * perpendicular(noise, positive - negative)

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.attacks.ascent import VALUES_PER_PASS
-from foolmeter.attacks.base import Kit, Proposer, Stage
+from foolmeter.attacks.base import AttackerResources, Proposer, Snapshot
 from foolmeter.attacks.substitute.attack import ViaSubstitute
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.losses import log_odds, margin
 from foolmeter.core.spatial import resize
-from foolmeter.core.training import Effort, optimise
+from foolmeter.core.training import TrainingLength, optimise
 from foolmeter.data.splits import shuffled
 from foolmeter.models.fitting import BATCH, predict
 
@@ -28,14 +28,20 @@ class Universal(ViaSubstitute):
     asks_label: ClassVar[bool] = False
 
     def prepare(
-        self, kit: Kit, stage: Stage | None, constraint: Constraint, rng: torch.Generator
+        self,
+        resources: AttackerResources,
+        snapshot: Snapshot | None,
+        constraint: Constraint,
+        rng: torch.Generator,
     ) -> Proposer:
-        assert stage is not None and kit.pool is not None
-        shape = kit.audited.shape
+        assert snapshot is not None and resources.pool is not None
+        shape = resources.audited.shape
         count = min(MOST_EXAMPLES, max(1, MOST_VALUES // torch.Size(shape).numel()))
-        x = kit.pool.read(shuffled(len(kit.pool), rng)[:count], shape[1:]).to(kit.device)
-        model = self.extraction.restore(stage, kit)
-        pattern = _Search(model, x, constraint, kit.target, rng).best()
+        x = resources.pool.read(shuffled(len(resources.pool), rng)[:count], shape[1:]).to(
+            resources.device
+        )
+        model = self.extraction.restore(snapshot, resources)
+        pattern = _Search(model, x, constraint, resources.target, rng).best()
         return lambda x, labels, rng: resize(pattern, x.shape[2:]).expand_as(x)
 
 
@@ -77,7 +83,13 @@ class _Search:
             pattern.data = self.unit.project(pattern.data, pattern.data)
 
         optimiser = torch.optim.Adam([pattern], rate, eps=1e-20)
-        optimise(nn.ParameterList([pattern]), optimiser, loss_at, Effort(STEPS), after_step=project)
+        optimise(
+            nn.ParameterList([pattern]),
+            optimiser,
+            loss_at,
+            TrainingLength(STEPS),
+            after_step=project,
+        )
         return pattern.detach() * self.radius
 
     def _scores(self, pattern: Tensor, rows: Tensor) -> Tensor:

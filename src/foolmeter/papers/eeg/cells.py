@@ -9,16 +9,16 @@ from foolmeter.attacks.ascent import FGSM
 from foolmeter.attacks.references import Noise, WhiteBox
 from foolmeter.attacks.registry import ATTACKS, Choices
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES
-from foolmeter.core.journal import Journal
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import Record
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import shuffled
 from foolmeter.models.classifier import Card, Classifier
-from foolmeter.papers.eeg.arena import Arena, Target
+from foolmeter.papers.eeg.evaluation import Target, TargetEvaluation
 from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
 from foolmeter.papers.eeg.protocol import ROUNDS, SIZES
 from foolmeter.papers.study import Made, Study
+from foolmeter.runtime.journal import Journal
 
 
 def train_target(target: Target, study: Study, journal: Journal) -> Made:
@@ -35,11 +35,11 @@ def train_target(target: Target, study: Study, journal: Journal) -> Made:
     )
     trained = fit_as_published(model, x, y, SIZES[study.size], rng)
     model.save(target.file(study))
-    arena = Arena(target, study, journal)
+    evaluation = TargetEvaluation(target, study, journal)
     return {
-        "clean": arena.card.clean(),
-        "noise": arena.score(Noise(), None),
-        "white-box": arena.score(WhiteBox(FGSM), None),
+        "clean": evaluation.card.clean(),
+        "noise": evaluation.score(Noise(), None),
+        "white-box": evaluation.score(WhiteBox(FGSM), None),
         "steps": [trained.steps],
         "levelled": trained.levelled,
     }, {}
@@ -49,49 +49,54 @@ def attack_both_ways(
     target: Target, substitute: str, capped: bool, shown: bool, study: Study, journal: Journal
 ) -> Made:
     """One cell of Table I. Both methods start from one S0 and one pretrained substitute."""
-    arena, size = Arena(target, study, journal), SIZES[study.size]
-    each, first = arena.first_set(size.first if capped else None)
-    record: Record = {"labelled": len(arena.group_b), "first": first}
-    student, arrays = EarlyStopped(substitute, size), {}
+    evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
+    each, first = evaluation.first_set(size.first if capped else None)
+    record: Record = {"labelled": len(evaluation.group_b), "first": first}
+    kind, arrays = EarlyStopped(substitute, size), {}
     for method in ("jacobian", "synthesis"):
-        attack, stages = arena.learn(student, method, each, math.ceil(first / ROUNDS), [first])
-        if student.pretrained is None:
-            record["start"] = arena.score(attack, stages[0])
-            student = replace(student, pretrained=stages[0].weights)
-        record[method] = arena.score(attack, stages[-1])
+        attack, snapshots = evaluation.learn(kind, method, each, math.ceil(first / ROUNDS), [first])
+        if kind.pretrained is None:
+            record["start"] = evaluation.score(attack, snapshots[0])
+            kind = replace(kind, pretrained=snapshots[0].weights)
+        record[method] = evaluation.score(attack, snapshots[-1])
     if shown:
-        arrays = arena.exhibit(attack, stages[-1])
+        arrays = evaluation.exhibit(attack, snapshots[-1])
         if (maps := arrays.get("spectrograms")) is not None:
             record["amplitude"] = float(maps[2].mean() / maps[0].mean())
-    return record | _training(student), arrays
+    return record | _training(kind), arrays
 
 
 def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal) -> Made:
     """``substitute`` gets twice S0 in all, the least that the paper's methods can spend."""
-    arena, attack = Arena(target, study, journal), ATTACKS["substitute"](Choices(False))
-    first = arena.first_set(SIZES[study.size].first if capped else None)[1]
+    evaluation, attack = (
+        TargetEvaluation(target, study, journal),
+        ATTACKS["substitute"](Choices(False)),
+    )
+    first = evaluation.first_set(SIZES[study.size].first if capped else None)[1]
     assert attack.learner is not None
-    oracle = Oracle(arena.meter, "labels", max(2 * first, FEWEST_QUERIES))
-    stages = attack.learner.learn(arena.kit, oracle, stream(target.name(study), "learn"))
-    return {"substitute": arena.score(attack, stages[-1]), "queries": oracle.spent}, {}
+    oracle = Oracle(evaluation.meter, "labels", max(2 * first, FEWEST_QUERIES))
+    snapshots = attack.learner.learn(
+        evaluation.resources, oracle, stream(target.name(study), "learn")
+    )
+    return {"substitute": evaluation.score(attack, snapshots[-1]), "queries": oracle.spent}, {}
 
 
 def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> Made:
     """One line of Fig. 1, where the substitute has the target's architecture."""
-    arena, size = Arena(target, study, journal), SIZES[study.size]
-    each, first = arena.first_set(size.curve_first)
+    evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
+    each, first = evaluation.first_set(size.curve_first)
     budgets = [first * (2**power - 1) for power in range(1, size.doublings + 1)]
-    student = EarlyStopped(target.network, size)
-    attack, stages = arena.learn(student, method, each, first, budgets)
+    kind = EarlyStopped(target.network, size)
+    attack, snapshots = evaluation.learn(kind, method, each, first, budgets)
     points = [
-        {"queries": stage.queries - len(arena.group_b)} | arena.score(attack, stage)
-        for stage in stages[1:]
+        {"queries": snapshot.queries - len(evaluation.group_b)} | evaluation.score(attack, snapshot)
+        for snapshot in snapshots[1:]
     ]
-    return {"points": points} | _training(student), {}
+    return {"points": points} | _training(kind), {}
 
 
-def _training(student: EarlyStopped) -> Record:
-    done = [asdict(one) for one in student.trainings]
+def _training(kind: EarlyStopped) -> Record:
+    done = [asdict(one) for one in kind.trainings]
     return {
         "steps": [one["steps"] for one in done],
         "levelled": all(one["levelled"] for one in done),

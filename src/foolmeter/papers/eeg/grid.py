@@ -6,21 +6,21 @@ from itertools import product
 
 from foolmeter.core.records import Record
 from foolmeter.papers.eeg import cells
-from foolmeter.papers.eeg.arena import Target
+from foolmeter.papers.eeg.evaluation import Target
 from foolmeter.papers.eeg.protocol import SIZES, DataSet, trials
 from foolmeter.papers.eeg.published import NETWORKS
 from foolmeter.papers.grid import Grid
-from foolmeter.workers.crew import Crew
+from foolmeter.runtime.worker_config import WorkerConfig
 
 WEIGHTS = {"deep": 2, "shallow": 1, "eegnet": 0}
 # A cell's name, the keys of its record that hold figures, and where those belong.
 _Entry = tuple[str, tuple[str, ...], Record]
 
 
-def run_grid(grid: Grid, sets: list[DataSet], crew: Crew) -> list[Record]:
+def run_grid(grid: Grid, sets: list[DataSet], worker_config: WorkerConfig) -> list[Record]:
     """One measurement for each method in each cell. That of a failed cell has no figures."""
     entries = [entry for data in sets for entry in _declare(grid, data)]
-    grid.run(crew)
+    grid.run(worker_config)
     measurements = []
     for name, methods, place in entries:
         record, target = grid[name], grid[place["model"]]

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Kit
+from foolmeter.attacks.base import AttackerResources
 from foolmeter.attacks.substitute.jacobian import Jacobian
 from foolmeter.attacks.substitute.labelled import Labelled
-from foolmeter.attacks.substitute.loop import Teacher
+from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.attacks.substitute.single import SingleNetwork
 from foolmeter.attacks.substitute.synthesis import Synthesis
 from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
-from foolmeter.models.fitting import BATCH, Regimen, fit
+from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.models.graphs import Graphed
 from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Size
 
@@ -24,8 +24,8 @@ def fit_as_published(
 ) -> Trained:
     """Adam, class weights and early stopping. Every fourth row validates, however the set grows."""
     held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
-    regimen = Regimen(size.passes * math.ceil(int((~held).sum()) / BATCH), patience=size.patience)
-    return fit(model, (x[~held], y[~held]), regimen, rng, (x[held], y[held]))
+    schedule = Schedule(size.passes * math.ceil(int((~held).sum()) / BATCH), patience=size.patience)
+    return fit(model, (x[~held], y[~held]), schedule, rng, (x[held], y[held]))
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,11 @@ class EarlyStopped(SingleNetwork):
     pretrained: dict[str, Tensor] | None = None
     trainings: list[Trained] = field(default_factory=list)
 
-    def start(self, first: Labelled, kit: Kit, rng: torch.Generator) -> tuple[nn.Module, Teacher]:
+    def start(
+        self, first: Labelled, resources: AttackerResources, rng: torch.Generator
+    ) -> tuple[nn.Module, Trainer]:
         with seeded(rng):
-            model = self.build(kit).eval()
+            model = self.build(resources).eval()
         if self.pretrained is not None:
             model.load_state_dict(self.pretrained)
 
@@ -74,8 +76,13 @@ class Plan:
         return len(known) if self.method == "jacobian" else self.round
 
     def queries(
-        self, model: nn.Module, known: Labelled, count: int, kit: Kit, rng: torch.Generator
+        self,
+        model: nn.Module,
+        known: Labelled,
+        count: int,
+        resources: AttackerResources,
+        rng: torch.Generator,
     ) -> Tensor:
         jacobian, synthesis = Jacobian(JACOBIAN_STEP), Synthesis(BISECTIONS, self.spread)
         strategy = jacobian if self.method == "jacobian" else synthesis
-        return strategy.queries(model, known, count, kit, rng)
+        return strategy.queries(model, known, count, resources, rng)

@@ -12,12 +12,12 @@ from foolmeter.papers.eeg.published import NETWORKS
 from foolmeter.papers.eeg.tables import FIGURES, select, table_i
 from foolmeter.papers.grid import Grid
 from foolmeter.papers.study import Study
-from foolmeter.workers.crew import Crew
+from foolmeter.runtime.worker_config import WorkerConfig
 
 
-def reproduce_eeg(study: Study, sets: dict[DataSet, Record], crew: Crew) -> Record:
+def reproduce_eeg(study: Study, sets: dict[DataSet, Record], worker_config: WorkerConfig) -> Record:
     grid, about = Grid(study), list(sets.values())
-    measurements = run_grid(grid, list(sets), crew)
+    measurements = run_grid(grid, list(sets), worker_config)
     for data in about:
         targets = {
             one["model"]: one

@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.options import read_options
+from foolmeter.auditing.runner import execute
+from foolmeter.auditing.setup import open_case, read_setup
 from foolmeter.core import distortion
 from foolmeter.core.features import find_blocks
-from foolmeter.core.journal import Journal
 from foolmeter.core.samples import to_stored, to_tensor
 from foolmeter.core.streams import stream
 from foolmeter.evaluation.exhibits import feature_change
 from foolmeter.evaluation.judge import Judge
-from foolmeter.jobs.bench import Bench
-from foolmeter.jobs.case import open_case, read_brief
-from foolmeter.jobs.options import read_options
-from foolmeter.jobs.runner import execute
 from foolmeter.models.generator import load_generator
 from foolmeter.papers.study import Made
 from foolmeter.papers.wgap.protocol import Method
 from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
+from foolmeter.runtime.journal import Journal
 
 IMAGES_AT_ONCE = 4
 EARLY_DEPTH = 0.25
@@ -74,9 +74,9 @@ def search(column: str, number: int, study: ImageStudy, journal: Journal) -> Mad
     options = {"attack": "prgf", "access": "scores", "norm": "l2", "queries_per_input": queries}
     options |= {"eps": math.sqrt(0.001 * math.prod(image.shape)), "seed": study.seed + number}
     options |= {"surrogate": study.model(SURROGATE), "device": study.device}
-    case = open_case(read_brief(study.model(column), image, read_options(options)), study.store)
+    case = open_case(read_setup(study.model(column), image, read_options(options)), study.store)
     started = time.process_time()
-    rows = execute(Bench(case), case.runs[0]).shards[0].read()
+    rows = execute(AuditedModel(case), case.runs[0]).shards[0].read()
     record = {
         name: np.nan_to_num(rows[name]).tolist()
         for name in (*DISTORTIONS, "before", "after", "queries")
@@ -86,8 +86,8 @@ def search(column: str, number: int, study: ImageStudy, journal: Journal) -> Mad
 
 def ask(column: str, cells: Sequence[str], study: ImageStudy, journal: Journal) -> Made:
     """A model's answers to the images that other cells made; with no cells, to the clean ones."""
-    examined = study.examined(column)
-    judge = Judge(examined.meter(journal), study.settings.votes if examined.random else 1)
+    checked = study.checked(column)
+    judge = Judge(checked.meter(journal), study.settings.votes if checked.random else 1)
     batches = _stored_batches(study, cells) if cells else _batches(study)
     return {"labels": torch.cat([judge.predict(x) for x in batches]).tolist()}, {}
 

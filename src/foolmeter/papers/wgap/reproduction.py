@@ -21,15 +21,15 @@ from foolmeter.papers.wgap.grid import PRGF, ImageGrid
 from foolmeter.papers.wgap.protocol import COLUMNS, EQUAL_COLUMNS, MODELS, SIZES, STAND_IN_SURROGATE
 from foolmeter.papers.wgap.sources import read_images
 from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
+from foolmeter.runtime.worker_config import WorkerConfig
 from foolmeter.targets.classes import align
 from foolmeter.targets.model import Model
-from foolmeter.workers.crew import Crew
 
 PICTURED, PICTURES = (PRGF, "GAP", "WGAP-J1(ε1)", "WGAP-J1(ε2)", "fast"), 3
 
 
 def reproduce_wgap(
-    base: Study, specs: tuple[Any, ...], surrogate: str | None, crew: Crew
+    base: Study, specs: tuple[Any, ...], surrogate: str | None, worker_config: WorkerConfig
 ) -> Record:
     size = SIZES[base.size]
     training, tested = read_images(specs, base.size, base.seed)
@@ -52,9 +52,9 @@ def reproduce_wgap(
         first, *_ = (study.model(role) for role in MODELS)
         truth = _labels(tested, first)
     if surrogate is not None:
-        study.surrogate_key = study.examined(SURROGATE).key
+        study.surrogate_key = study.checked(SURROGATE).key
     grid = ImageGrid(study)
-    grid.run(crew)
+    grid.run(worker_config)
     named = f"{surrogate or 'a small CNN'}" + " (standing in for ResNet-152)" * (
         "resnet152" not in str(surrogate)
     )

@@ -11,9 +11,9 @@ from foolmeter.core.samples import Samples
 from foolmeter.defences.catalogue import KINDS, defence_named
 from foolmeter.defences.defended import defend
 from foolmeter.defences.files import Hardened, read_hardened
-from foolmeter.evaluation.checks import Examined
-from foolmeter.jobs.models import open_model
-from foolmeter.jobs.surrogates import read_surrogate
+from foolmeter.defences.loading import open_model
+from foolmeter.evaluation.checks import CheckedModel
+from foolmeter.evaluation.surrogates import read_surrogate
 from foolmeter.papers.study import Study
 from foolmeter.papers.wgap.protocol import EQUAL_L2, MODELS, SIZES, Method, Size
 from foolmeter.targets.loading import Loading
@@ -78,5 +78,5 @@ class ImageStudy(Study):
             hardened = Hardened(defence := defence_named(column, self.tested), defence.build())
         return defend(self.model("inception"), hardened, self.tested.domain, self.device)
 
-    def examined(self, column: str) -> Examined:
+    def checked(self, column: str) -> CheckedModel:
         return read_surrogate(self.model(column), self.tested, Loading(self.device))

@@ -1,21 +1,21 @@
 """The cells that train: generators, defences, and the smoke size's stand-in models."""
 
-from foolmeter.attacks.generative.training import Lesson, fit_generator
+from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import GREY_LEVELS
-from foolmeter.core.journal import Journal
-from foolmeter.core.training import Effort
+from foolmeter.core.training import TrainingLength
 from foolmeter.core.wavelets import DEFAULT_WAVELET
 from foolmeter.data.simulated_images import simulate_images
 from foolmeter.defences.catalogue import defence_named
-from foolmeter.defences.lessons import Course
-from foolmeter.jobs import defence_training
-from foolmeter.jobs.generator_design import Design
-from foolmeter.jobs.surrogates import as_surrogate
-from foolmeter.jobs.train import train
+from foolmeter.defences.schedule import DefenceTraining
+from foolmeter.evaluation.surrogates import as_surrogate
 from foolmeter.papers.study import Made
 from foolmeter.papers.wgap.protocol import MODELS, Method
 from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
+from foolmeter.runtime.journal import Journal
+from foolmeter.training import defence as defence_training
+from foolmeter.training.classifier import train
+from foolmeter.training.generator_design import Design
 
 DENOISER_EPS = 8 / GREY_LEVELS
 
@@ -41,11 +41,11 @@ def train_generator(method: Method, study: ImageStudy, journal: Journal) -> Made
         method.method, str(method.recipe), method.level, DEFAULT_WAVELET, method.mode, method.budget
     )
     data, out = study.training, study.file(study.generator_name(method))
-    surrogate = as_surrogate(study.examined("inception"), None)
+    surrogate = as_surrogate(study.checked("inception"), None)
     generator = fit_generator(
         design.blueprint(data, data.shape, study.ball),
-        Lesson(data, [surrogate], study.device, study.seed, None, design.budget),
-        Effort(steps=study.settings.steps[design.recipe]),
+        GeneratorTraining(data, [surrogate], study.device, study.seed, None, design.budget),
+        TrainingLength(steps=study.settings.steps[design.recipe]),
         checkpoint := out.with_suffix(".checkpoint"),
     )
     generator.training |= {"data": data.name, "surrogates": [surrogate.name]}
@@ -61,10 +61,10 @@ def train_defence(name: str, study: ImageStudy, journal: Journal) -> Made:
         Constraint(data.domain, "linf", DENOISER_EPS),
         out.with_suffix(".checkpoint"),
     )
-    course = Course(
-        data, bound, Effort(steps=size.steps[name]), study.device, study.seed, checkpoint
+    training = DefenceTraining(
+        data, bound, TrainingLength(steps=size.steps[name]), study.device, study.seed, checkpoint
     )
-    hardened = defence_training.train_defence(defence, study.examined("inception"), course)
+    hardened = defence_training.train_defence(defence, study.checked("inception"), training)
     hardened.save(out)
     checkpoint.unlink()
     return {figure: hardened.history[figure] for figure in ("steps", "levelled")}, {}

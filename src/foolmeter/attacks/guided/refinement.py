@@ -1,0 +1,89 @@
+"""Per-input queries as lessons for the substitute, so that each input gains from all the others."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.base import Snapshot
+from foolmeter.attacks.search.attack import Memory
+from foolmeter.attacks.search.state import Reply, SearchState
+from foolmeter.attacks.substitute.boundary import NearBoundary
+from foolmeter.attacks.substitute.committee import CommitteeSubstitute
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.attacks.substitute.loop import Trainer, restored
+from foolmeter.core.oracle import Answers
+from foolmeter.core.tensor_files import prefixed, under
+from foolmeter.core.threads import one_thread
+from foolmeter.models.classifier import Classifier
+
+BUDGET_SHARE = 0.7
+SMALLEST_ROUND = 200
+MOST_EXAMPLES, MOST_VALUES = 3000, 2**25
+
+
+class OnlineSubstitute:
+    """Holds the substitute. Only the first batch that can teach it does; later ones inherit it."""
+
+    def __init__(
+        self, model: Classifier, known: Labelled | None = None, train: Trainer | None = None
+    ) -> None:
+        self.model, self._known, self._train = model, known, train
+        self._taught, self._new = 0, 0
+
+    @classmethod
+    @one_thread()
+    def find(
+        cls, state: SearchState, snapshot: Snapshot | None, memory: Memory
+    ) -> "OnlineSubstitute | None":
+        """The remembered substitute, or the one-off one, or else one made from the clean labels."""
+        kind, resources = CommitteeSubstitute(), state.resources
+        if remembered := under("substitute.", memory):
+            return cls(restored(kind.build, resources, remembered))
+        if snapshot is None:
+            known = _examples(state, state.x, state.clean)
+            if len(known.y.unique()) < 2:
+                return None
+            first, train = kind.start(known, resources, state.rng)
+            train(known, len(known))
+            return cls(first, known, train)
+        model = restored(kind.build, resources, snapshot.weights)
+        known = Labelled(
+            **{name: value.to(resources.device) for name, value in snapshot.examples.items()}
+        )
+        substitute = cls(model, known, kind.resume(model, known, state.rng))
+        substitute.hear(state, state.x, state.clean)
+        return substitute
+
+    def hear(self, state: SearchState, sent: Tensor, reply: Reply) -> None:
+        if self._known is not None:
+            training = _examples(state, sent, reply)
+            self._known, self._new = self._known + training, self._new + len(training)
+
+    @one_thread()
+    def teach(self, state: SearchState) -> bool:
+        """Ask near the boundary around each active input, and train. False once that is over."""
+        rows = state.active()
+        if self._known is None or self._train is None or not len(rows):
+            return False
+        room = min(MOST_EXAMPLES, MOST_VALUES // state.x[0].numel()) - self._taught
+        wanted = min(room, max(SMALLEST_ROUND, len(self._known) // 2))
+        allowed = int(state.left[rows].min()) - math.ceil((1 - BUDGET_SHARE) * state.budget)
+        each = min(allowed, math.ceil(wanted / len(rows)))
+        if each < 1:
+            return False
+        rows = rows[torch.randperm(len(rows), generator=state.rng)[:wanted]]
+        originals = state.x[rows.repeat_interleave(each)]
+        sent = NearBoundary().around(originals, self.model, state.resources, state.rng)
+        reply = state.probe(rows, sent.unflatten(0, (len(rows), each)))
+        self.hear(state, sent, Reply(*(part.flatten(0, 1) for part in reply)))
+        self._train(self._known, self._new)
+        self._taught, self._new = self._taught + len(sent), 0
+        return True
+
+    def remember(self, memory: Memory) -> None:
+        memory.update(prefixed("substitute.", self.model.state_dict()))
+
+
+def _examples(state: SearchState, sent: Tensor, reply: Reply) -> Labelled:
+    return Labelled.answered(sent, Answers(reply.labels, reply.scores if state.scored else None))

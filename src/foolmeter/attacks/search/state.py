@@ -1,0 +1,223 @@
+"""The books of a search on one batch: budgets, the best finds, and why each input stopped."""
+
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.base import AttackerResources
+from foolmeter.core.coarseness import is_coarse, two_best
+from foolmeter.core.constraints import NORMS, Constraint
+from foolmeter.core.losses import margin
+from foolmeter.core.oracle import Oracle, rows_per_call
+from foolmeter.core.records import FAILED
+from foolmeter.core.rounding import SLACK
+from foolmeter.core.spatial import per_input
+
+CLEAN_VOTES, CONFIRMATIONS = 9, 3
+MOST_TIES = 250
+# A score can look rounded by chance, so an input's scores count as such only when this many do.
+FEWEST_ROUNDED, ROUNDED_SHARE = 3, 0.02
+
+
+class Stop(IntEnum):
+    """Why an input's search ended. A shard holds the name, in lower case."""
+
+    BUDGET = 0
+    FOOLED = 1
+    FLAT_SCORES = 2
+    NO_START = 3
+    MODEL_ERROR = 4
+
+
+class Reply(NamedTuple):
+    """Where nothing was sent, or the model failed, the label is `FAILED` and the scores are NaN.
+
+    ``margin`` rises towards success. Without scores it is NaN, and ``scores`` has no columns.
+    """
+
+    labels: Tensor
+    scores: Tensor
+    fooled: Tensor
+    margin: Tensor
+
+
+class SearchState:
+    """Searches ask through this, about any rows: it sends only those that are still `active`.
+
+    It begins by asking for the clean labels. An input is active until its budget is spent, it is
+    given up, or it is fooled within ``goal``, which is at first the constraint's ``bound``.
+    """
+
+    def __init__(
+        self,
+        x: Tensor,
+        oracle: Oracle,
+        constraint: Constraint,
+        resources: AttackerResources,
+        rng: torch.Generator,
+        scored: bool,
+        needs_scores: bool = False,
+        show: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        self._needs_scores = needs_scores
+        self.x, self.constraint, self.resources, self.rng = x, constraint, resources, rng
+        self.scored, self._oracle, self._show = scored, oracle, show
+        self.budget = int(oracle.remaining_by_input.max())
+        self.bound = constraint.radius(x).flatten()
+        self.goal = self.bound.clone()
+        self.best = torch.zeros_like(x)
+        self.smallest = torch.full_like(self.bound, torch.inf)
+        everyone = torch.arange(len(x), device=x.device)
+        self.stop, self.fooled_at, self.ties, self._all_ties = x.new_zeros(4, len(x)).long()
+        self._heard: list[tuple[np.ndarray, np.ndarray]] = []
+        aim = None if resources.target is None else torch.full_like(everyone, resources.target)
+        self.labels, scores = self._ask_clean(everyone, aim)
+        self._focus = self.labels.clamp_min(0) if aim is None else aim
+        self.clean = self._reply(everyone, self.labels, scores)
+        self._last_margin = self.clean.margin.clone()
+        self.smallest[self.clean.fooled], self.fooled_at[self.clean.fooled] = 0, 1
+        self.stop[self.labels == FAILED] = Stop.MODEL_ERROR
+
+    @property
+    def left(self) -> Tensor:
+        """The queries that each input may still have. It is 0 for one that is finished."""
+        going = (self.stop == Stop.BUDGET) & (self.smallest > self.goal * (1 + 10 * SLACK))
+        return self._oracle.remaining_by_input.to(going.device) * going
+
+    def active(self) -> Tensor:
+        left = self.left
+        self._show(1 - float(left.sum()) / (self.budget * len(left)))
+        return left.nonzero()[:, 0]
+
+    def radius(self, rows: Tensor) -> Tensor:
+        return per_input(self.goal[rows], self.x)
+
+    def attempt(self, rows: Tensor, change: Tensor, radius: Tensor | None = None) -> Reply:
+        """Ask about the nearest perturbation within the goal, or within ``radius``."""
+        x = self.x[rows]
+        sent = self.constraint.settle(
+            x, change, self.radius(rows) if radius is None else per_input(radius, x)
+        )
+        return self._candidates(rows, x, sent)
+
+    def ask(self, rows: Tensor, change: Tensor) -> Reply:
+        """Ask about perturbations of any size, which must lie in the constraint's subspaces."""
+        x = self.x[rows]
+        return self._candidates(rows, x, self.constraint.domain.storable(x + change))
+
+    def probe(self, rows: Tensor, sent: Tensor) -> Reply:
+        """Ask about ``(rows, k, ...)`` whole inputs, to learn from. None counts as a success."""
+        count = sent.shape[1]
+        allowed = (torch.arange(count, device=rows.device) < self.left[rows, None]).flatten()
+        inputs, sent = rows.repeat_interleave(count), sent.flatten(0, 1)
+        labels = torch.full_like(inputs, FAILED)
+        scores = sent.new_full((len(inputs), self.clean.scores.shape[1]), torch.nan)
+        if allowed.any():
+            chosen = inputs[allowed]
+            part = sent if len(chosen) == len(sent) else sent[allowed]
+            labels[allowed], scores[allowed] = self._send(part, chosen, self._focus[chosen])
+        parts = (p.unflatten(0, (len(rows), count)) for p in self._reply(inputs, labels, scores))
+        reply = Reply(*parts)
+        if self.scored:
+            self._count_ties(rows, reply.margin)
+            self._heard.append((rows.cpu().numpy(), two_best(reply.scores)))
+        return reply
+
+    def portions(self, rows: Tensor, count: int) -> Iterator[int]:
+        """Split ``count`` probes for each of these rows into portions that fill one call."""
+        size = max(1, rows_per_call(self.x, 256) // max(len(rows), 1))
+        for done in range(0, count, size):
+            if not self.left[rows].any():
+                return
+            yield min(size, count - done)
+
+    def offer(self, rows: Tensor, change: Tensor) -> None:
+        """Leave the judge a best guess, for any of these inputs on which nothing has worked."""
+        empty = self.smallest[rows].isinf()
+        self.best[rows[empty]] = change[empty]
+
+    def fools(self, labels: Tensor, inputs: Tensor | slice = slice(None)) -> Tensor:
+        """Whether each of these answers about these inputs is a success."""
+        if self.resources.target is not None:
+            return labels == self.resources.target
+        return (labels != self.labels[inputs]) & (labels != FAILED)
+
+    def give_up(self, rows: Tensor, why: Stop) -> None:
+        self.stop[rows] = why
+
+    def endings(self) -> Tensor:
+        """A `Stop` for each input."""
+        spent = self._oracle.spent_by_input.to(self.stop.device)
+        flat = (2 * self._all_ties >= spent - 1) & (spent > 2)
+        flat |= self._coarse_answers().to(spent.device) >= (ROUNDED_SHARE * spent).clamp_min(
+            FEWEST_ROUNDED
+        )
+        flat &= self._needs_scores | (self.stop == Stop.NO_START)
+        return self.stop.masked_fill(flat, Stop.FLAT_SCORES).masked_fill(
+            self.fooled_at > 0, Stop.FOOLED
+        )
+
+    def _coarse_answers(self) -> Tensor:
+        """How many of the scores that were told about each input look rounded."""
+        if not self._heard:
+            return torch.zeros(len(self.x))
+        inputs = np.concatenate([rows.repeat(pair.shape[2]) for rows, pair in self._heard])
+        pairs = np.concatenate([pair.reshape(2, -1) for _, pair in self._heard], axis=1)
+        return torch.from_numpy(np.bincount(inputs, is_coarse(*pairs), len(self.x)))
+
+    def _ask_clean(self, rows: Tensor, aim: Tensor | None) -> tuple[Tensor, Tensor]:
+        """A model that answers at random is asked several times, if the budget can bear it."""
+        votes = (
+            min(CLEAN_VOTES, 1 + 2 * (self.budget // 10)) if self.resources.answers_at_random else 1
+        )
+        labels, scores = zip(*(self._send(self.x, rows, aim) for _ in range(votes)), strict=True)
+        commonest, vote = torch.stack(labels).mode(0)
+        told = torch.stack(scores)[vote, rows]
+        return commonest, told
+
+    def _send(self, sent: Tensor, inputs: Tensor, focus: Tensor | None) -> tuple[Tensor, Tensor]:
+        if not self.scored:
+            return self._oracle.labels(sent, inputs), sent.new_empty(len(sent), 0)
+        labels, scores = self._oracle.scores(sent, self.resources.n_classes, inputs, focus)
+        assert scores is not None
+        return labels, scores
+
+    def _reply(self, inputs: Tensor, labels: Tensor, scores: Tensor) -> Reply:
+        clean, target, fooled = (
+            self.labels[inputs],
+            self.resources.target,
+            self.fools(labels, inputs),
+        )
+        if not self.scored:
+            return Reply(labels, scores, fooled, scores.new_full((len(labels),), torch.nan))
+        return Reply(labels, scores, fooled, margin(scores, clean.clamp_min(0), target))
+
+    def _candidates(self, rows: Tensor, x: Tensor, sent: Tensor) -> Reply:
+        reply = Reply(*(part[:, 0] for part in self.probe(rows, sent[:, None])))
+        # A model that answers at random would otherwise end the search with a chance flip.
+        for _ in range(CONFIRMATIONS if self.resources.answers_at_random else 0):
+            hits = reply.fooled.clone()
+            reply.fooled[hits] = self.probe(rows[hits], sent[hits, None]).fooled[:, 0]
+        if reply.fooled.any():
+            self._keep(rows[reply.fooled], sent[reply.fooled] - x[reply.fooled])
+        return reply
+
+    def _keep(self, rows: Tensor, change: Tensor) -> None:
+        size = NORMS[self.constraint.norm](change)
+        better = size < self.smallest[rows]
+        self.best[rows[better]], self.smallest[rows[better]] = change[better], size[better]
+        first = rows[(size <= self.bound[rows] * (1 + 10 * SLACK)) & (self.fooled_at[rows] == 0)]
+        self.fooled_at[first] = self._oracle.spent_by_input.to(rows.device)[first]
+
+    def _count_ties(self, rows: Tensor, margins: Tensor) -> None:
+        """``ties`` is how many answers in a row have had the very same margin."""
+        tied = margins == torch.cat([self._last_margin[rows, None], margins[:, :-1]], 1)
+        self._last_margin[rows] = margins[:, -1]
+        self._all_ties[rows] += tied.sum(1)
+        self.ties[rows] = (self.ties[rows] + tied.sum(1)) * tied.all(1)
+        if self._needs_scores:
+            self.give_up(rows[self.ties[rows] >= MOST_TIES], Stop.FLAT_SCORES)

@@ -1,0 +1,97 @@
+"""Load the models that the attacker owns. Asking them costs no queries."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foolmeter.attacks.base import AttackerResources, Surrogate
+from foolmeter.core.errors import InputError, ModelError
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Rows
+from foolmeter.core.resizing import Resizing
+from foolmeter.core.samples import Classes, Samples
+from foolmeter.defences.loading import open_model
+from foolmeter.evaluation.checks import (
+    CheckedModel,
+    check_model,
+    probe_positions,
+    require_gradients,
+)
+from foolmeter.evaluation.diagnosis import MOST_CLASSES, best_matching
+from foolmeter.runtime.journal import Journal
+from foolmeter.targets.classes import find, index_of
+from foolmeter.targets.loading import Loading
+from foolmeter.targets.reading import Reading
+
+INPUTS_AT_ONCE = 16
+
+
+def read_surrogate(spec: Any, data: Samples, loading: Loading) -> CheckedModel:
+    """Load a model, and check that it is differentiable and takes ``data``."""
+    model = open_model(spec, loading.for_another())
+    if model.network is None:
+        raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
+    model.adapt_to(data)
+    unlabelled = replace(data, y=None, classes=None)
+    try:
+        checked = check_model(model, unlabelled, (), Journal(), batch_size=64)
+    except ModelError as error:
+        raise InputError(f"The surrogate cannot take this data. {error}") from error
+    if model.key is None:
+        require_gradients(checked.reading, data.read([0]), "A surrogate")
+    return checked
+
+
+def as_surrogate(checked: CheckedModel, classes: Classes | None) -> Surrogate:
+    """Put the columns in the order of ``classes``, where they are the same classes."""
+    reading = checked.reading
+    network = reading.model.network
+    assert network is not None
+    columns = _columns(reading, classes)
+
+    def read(output: Tensor) -> Tensor:
+        values = reading.log_probabilities(output)
+        return values if columns is None else values[:, columns]
+
+    inner = network.module
+    unresized = (inner.body, inner.sides) if isinstance(inner, Resizing) else None
+    same = columns is not None
+    return Surrogate(reading.model.name, checked.key, network, read, same, unresized)
+
+
+@torch.no_grad()
+def matched_to(surrogate: Surrogate, resources: AttackerResources, labels: Rows) -> Surrogate:
+    """Reorder a surrogate's columns, if the model's ``labels`` on the clean inputs call for it."""
+    if not surrogate.same_classes or resources.n_classes > MOST_CLASSES:
+        return surrogate
+    rows = np.unique(probe_positions(resources.audited))
+    parts = resources.audited.read(rows).to(resources.device).split(INPUTS_AT_ONCE)
+    own = torch.cat([surrogate.scores(part).argmax(1) for part in parts]).cpu().numpy()
+    if (order := best_matching(own, labels[rows], resources.n_classes)) is None:
+        return surrogate
+    columns = order.argsort().tolist()
+    return replace(
+        surrogate,
+        key=key_of(surrogate.key, columns),
+        read=lambda output: surrogate.read(output)[:, columns],
+    )
+
+
+def _columns(reading: Reading, classes: Classes | None) -> list[int] | None:
+    """The surrogate's column for each class. One that names none is taken to share the order."""
+    if classes is None:
+        return None
+    own = reading.model.classes
+    if own is None or own == classes:
+        return list(range(len(classes))) if len(reading.classes) == len(classes) else None
+    index = index_of(own, reading.model.aliases)
+    spellings = [classes.names] if len(own) != len(classes) else [classes.names, classes.labels]
+    for spelling in spellings:
+        found = [column for name in spelling if (column := find(index, name)) is not None]
+        numbers_only = len(own) != len(classes) and all(name.isdecimal() for name in spelling)
+        if len(set(found)) == len(classes) and not numbers_only:
+            return found
+    return None

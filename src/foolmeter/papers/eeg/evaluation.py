@@ -1,0 +1,121 @@
+"""A trained target with its test epochs, behind the same meter and judge as in an audit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from foolmeter.attacks.base import Attack, AttackerResources, Snapshot
+from foolmeter.attacks.substitute.attack import ViaSubstitute
+from foolmeter.attacks.substitute.labelled import Labelled
+from foolmeter.attacks.substitute.loop import Extraction
+from foolmeter.core.constraints import Constraint
+from foolmeter.core.meter import Meter
+from foolmeter.core.oracle import Oracle
+from foolmeter.core.records import Arrays, Record
+from foolmeter.core.samples import Samples
+from foolmeter.core.streams import stream
+from foolmeter.data.load import load_data
+from foolmeter.evaluation.exhibits import exhibit, gather
+from foolmeter.evaluation.judge import Judge
+from foolmeter.evaluation.metrics import Metrics
+from foolmeter.models.classifier import load_classifier
+from foolmeter.papers.eeg.methods import EarlyStopped, Plan
+from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, Trial
+from foolmeter.papers.study import Study
+from foolmeter.runtime.journal import Journal
+from foolmeter.targets.load import load_model
+from foolmeter.targets.loading import Loading
+from foolmeter.targets.reading import known_reading
+
+FIGURES = ("accuracy", "balanced_accuracy", "flip_rate")
+
+
+@lru_cache(1)
+def _data(file: Path) -> Samples:
+    return load_data(file)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One trained classifier, which every cell that attacks it shares."""
+
+    trial: Trial
+    network: str
+
+    def name(self, study: Study, kind: str = "target", *parts: object) -> str:
+        data, size = self.trial.data, SIZES[study.size]
+        trial = replace(self.trial, data=replace(data, name=""))
+        grid = replace(size, repeats=0, divisions=0, curve_repeats=0)
+        return study.name(kind, trial, self.network, grid, *parts)
+
+    def file(self, study: Study) -> Path:
+        return study.root / f"models/{Path(self.name(study)).name}.safetensors"
+
+    def parts(self, study: Study) -> tuple[Samples, Samples, Samples]:
+        return self.trial.parts(_data(study.root / self.trial.data.file), study.seed)
+
+
+class TargetEvaluation:
+    def __init__(self, target: Target, study: Study, journal: Journal) -> None:
+        _, self.test, self.group_b = target.parts(study)
+        network = load_classifier(target.file(study)).requires_grad_(False).to(study.device)
+        reading = known_reading(load_model(network, Loading(study.device)), self.test, ())
+        self.meter, self._seed = Meter(reading, journal), target.name(study)
+        self.paradigm = PARADIGMS[target.trial.data.paradigm]
+        self.constraint = Constraint(self.test.domain, "linf", self.paradigm.eps)
+        pool = replace(self.group_b, y=None)
+        self.resources = AttackerResources(
+            replace(self.test, y=None), study.device, pool, white_box=network
+        )
+        self.card = Metrics(self._labels(self.test).cpu().numpy(), self.test.y)
+
+    def first_set(self, most: int | None) -> tuple[int, int]:
+        """How many of each class S0 may have, and its size: that sets the budget, in the paper."""
+        labels = self._labels(self.group_b)
+        each = len(labels) if most is None else max(2, most // self.resources.n_classes)
+        return each, len(Labelled(labels, labels).balanced(each))
+
+    def learn(
+        self, kind: EarlyStopped, method: str, each: int, per_round: int, budgets: list[int]
+    ) -> tuple[Attack, list[Snapshot]]:
+        """The stages after S0 and after each of ``budgets`` further queries."""
+        labelled = len(self.group_b)
+        plan = Plan(method, labelled, each, per_round, self.paradigm.spread)
+        extraction = Extraction(kind, plan, stops=tuple(labelled + more for more in budgets))
+        oracle = Oracle(self.meter, "labels", extraction.stops[-1])
+        resources = replace(self.resources, audited=replace(self.group_b, y=None), white_box=None)
+        return ViaSubstitute(extraction), extraction.learn(
+            resources, oracle, stream(self._seed, "learn")
+        )
+
+    def score(self, attack: Attack, snapshot: Snapshot | None) -> Record:
+        after = np.concatenate([shard["after"] for shard in self._shards(attack, snapshot)])
+        figures = self.card.run(after)
+        return {name: figures[name] for name in FIGURES}
+
+    def exhibit(self, attack: Attack, snapshot: Snapshot) -> Arrays:
+        names = [name.strip(".").casefold() for name in self.test.domain.ch_names]
+        channel = names.index("fz") if "fz" in names else None
+        return exhibit(*gather(self._shards(attack, snapshot), self.test), None, channel)
+
+    def _labels(self, data: Samples) -> torch.Tensor:
+        batches = (data.read(rows).to(self.resources.device) for rows in data.batches())
+        return torch.cat([Judge(self.meter).predict(x) for x in batches])
+
+    def _shards(self, attack: Attack, snapshot: Snapshot | None) -> Iterator[Arrays]:
+        """UFGSM moves away from the target's own label, as in the paper's equation 5."""
+        rng, device = stream(self._seed, "attack"), self.resources.device
+        propose = attack.prepare(self.resources, snapshot, self.constraint, rng)
+        for rows in self.test.batches():
+            x, before = (
+                self.test.read(rows).to(device),
+                torch.tensor(self.card.before[rows], device=device),
+            )
+            outcomes = Judge(self.meter).decide(
+                x, propose(x, before, rng), self.constraint, before, rng
+            )
+            yield outcomes | {"index": self.test.rows[rows]}

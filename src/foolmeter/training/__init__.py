@@ -1,0 +1,1 @@
+"""Train classifiers, generators and defences."""

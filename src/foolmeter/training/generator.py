@@ -1,0 +1,139 @@
+"""``foolmeter generator``: train a perturbation generator against the attacker's own models."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
+from foolmeter.auditing.arguments import several, training_limit
+from foolmeter.core import distortion, progress, wavelets
+from foolmeter.core.eps import constraint_for, default_eps
+from foolmeter.core.errors import InputError
+from foolmeter.core.files import check_destination, named_files
+from foolmeter.core.keys import key_of
+from foolmeter.core.records import Shape
+from foolmeter.core.samples import Samples, label_text
+from foolmeter.core.streams import stream
+from foolmeter.core.training import TrainingLength
+from foolmeter.data.load import load_data
+from foolmeter.data.splits import shuffled
+from foolmeter.evaluation.checks import CheckedModel
+from foolmeter.evaluation.surrogates import as_surrogate, read_surrogate
+from foolmeter.models.generator import Generator
+from foolmeter.runtime.devices import choose_device
+from foolmeter.targets.classes import class_named, for_columns
+from foolmeter.targets.loading import Loading
+from foolmeter.training.generator_design import Design
+
+DEFAULT_MINUTES = {"images": 10.0, "epochs": 0.5}
+LARGEST_SIDE = 448
+INPUTS_MEASURED = 16
+
+
+def train_generator(
+    data: Any,
+    surrogate: Any,
+    out: str | Path | None = None,
+    *,
+    method: str = "wgap",
+    recipe: str = "fast",
+    minutes: float | None = None,
+    steps: int | None = None,
+    eps: str | float | None = None,
+    norm: str = "linf",
+    level: int | None = None,
+    wavelet: str = wavelets.DEFAULT_WAVELET,
+    target: str | int | None = None,
+    mode: str | None = None,
+    paper_budget: float | None = None,
+    allow_pickle: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+    quiet: bool = False,
+) -> Generator:
+    """Train on unlabelled ``data`` against one ``surrogate`` or a list of them.
+
+    With ``out``, a checkpoint is kept beside it: the same call resumes, and a larger ``minutes``
+    or ``steps`` trains on.
+    """
+    design = Design(
+        method.lower(), recipe.lower(), level, wavelet, mode and mode.lower(), paper_budget
+    )
+    place, samples = choose_device(device), load_data(data)
+    if out is not None:
+        check_destination(Path(out), inputs=[*samples.files, *named_files(*several(surrogate))])
+    limit = training_limit(
+        minutes, steps, TrainingLength(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
+    )
+    bound = constraint_for(default_eps(samples.domain) if eps is None else str(eps), norm, samples)
+    models = [
+        read_surrogate(one, samples, Loading(place, allow_pickle)) for one in several(surrogate)
+    ]
+    if not models:
+        raise InputError("A generator needs at least one --surrogate to train against.")
+    blueprint = design.blueprint(samples, _working_shape(samples, models[0]), bound)
+    if bound.norm == "l2" and not bound.relative:
+        blueprint = replace(blueprint, quoted_for=math.prod(samples.shape))
+    training = GeneratorTraining(
+        samples, [as_surrogate(m, None) for m in models], place, seed, None, design.budget
+    )
+    if target is not None:
+        training, name = _aimed(training, models, label_text(target))
+        blueprint = replace(blueprint, target=name)
+    key = key_of(blueprint, samples.key, [m.key for m in models], seed, design.budget)
+    checkpoint = None if out is None else Path(f"{out}.{key[:8]}.checkpoint")
+    with progress.muted(quiet):
+        generator = fit_generator(blueprint, training, limit, checkpoint)
+    generator.training |= {
+        "data": samples.name,
+        "surrogates": [one.name for one in training.surrogates],
+        "paper_budget": design.budget,
+        "seed": seed,
+        "measured": _measure(generator, training),
+    }
+    if out is not None:
+        generator.save(out)
+    return generator
+
+
+def _working_shape(data: Samples, first: CheckedModel) -> Shape:
+    """The data's own shape; but large or mixed photographs are brought to the surrogate's size."""
+    shape = data.shape
+    if not data.domain.is_image or (len(set(data.shapes)) == 1 and max(shape[1:]) <= LARGEST_SIDE):
+        return shape
+    side = min(
+        round(math.sqrt(math.prod(shape[1:]))), *(first.reading.model.resizes_to or [LARGEST_SIDE])
+    )
+    return shape[0], side, side
+
+
+def _aimed(
+    training: GeneratorTraining, models: list[CheckedModel], target: str
+) -> tuple[GeneratorTraining, str]:
+    first = models[0].reading
+    classes = first.model.classes or for_columns(len(first.classes), training.data)
+    column = class_named(target, classes, first.model.aliases)
+    surrogates = [as_surrogate(model, classes) for model in models]
+    if not all(one.same_classes for one in surrogates):
+        raise InputError("With --target, all surrogates must have the same classes.")
+    return replace(training, surrogates=surrogates, target=column), classes.names[column]
+
+
+@torch.no_grad()
+def _measure(generator: Generator, training: GeneratorTraining) -> dict[str, float]:
+    """Mean distortion on a few training inputs, unprojected: the paper's penalty bounds nothing."""
+    data, blueprint = training.data, generator.blueprint
+    rows = shuffled(len(data), stream(training.seed, "measured"))[:INPUTS_MEASURED]
+    scores, sizes = training.surrogates[0].scores, []
+    for x in data.read(rows, blueprint.shape[1:]).to(training.device).split(4):
+        adversarial = data.domain.clip(x + generator.perturbation(x, blueprint.constraint()))
+        fooled = scores(adversarial).argmax(1) != scores(x).argmax(1)
+        sizes.append(distortion.measure(x, adversarial) | {"fooled": fooled.float()})
+    columns = {name: torch.cat([part[name] for part in sizes]) for name in sizes[0]}
+    return {
+        "inputs": len(rows),
+        **distortion.summarise({k: v.cpu().numpy() for k, v in columns.items()}),
+    }
