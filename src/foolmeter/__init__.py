@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from foolmeter import attacks as attacks
+    from foolmeter import defences as defences
     from foolmeter import models as models
     from foolmeter.api import audit as audit
     from foolmeter.api import reproduce as reproduce
@@ -22,9 +24,10 @@ if TYPE_CHECKING:
     from foolmeter.report.folder import load_report as load_report
     from foolmeter.training.classifier import train as train
     from foolmeter.training.generator import train_generator as train_generator
-    from foolmeter.training.harden import harden as harden
+    from foolmeter.api import harden as harden
 
 # Each name is imported on first use, so that ``foolmeter --help`` need not wait for torch.
+_PACKAGES = "attacks", "defences", "models"
 _HOMES = {
     "audit": "api",
     "reproduce": "api",
@@ -35,7 +38,7 @@ _HOMES = {
     "train_generator": "training.generator",
     "check": "auditing.check",
     "prepare": "data.prepare",
-    "harden": "training.harden",
+    "harden": "api",
     "load_hardened": "defences.loading",
     "train": "training.classifier",
     "load_classifier": "models.classifier",
@@ -46,12 +49,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "models":
-        return import_module("foolmeter.models")
+    if name in _PACKAGES:
+        return import_module(f"foolmeter.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'foolmeter' has no attribute {name!r}")
     return getattr(import_module(f"foolmeter.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "models", "__version__"]
+    return [*_HOMES, *_PACKAGES, "__version__"]

@@ -1,91 +1,104 @@
-"""`audit` and `reproduce`, as Python users and the command line call them."""
+"""The functions that join the work to its report: `audit`, `harden` and `reproduce`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from foolmeter.auditing.arguments import read_worker_config, refuse_unknown, whole_number
 from foolmeter.auditing.audit import run_audit
-from foolmeter.auditing.options import read_options
-from foolmeter.auditing.setup import read_setup
 from foolmeter.core import progress
 from foolmeter.core.records import Record
-from foolmeter.data.preparation import OPTIONS, take_preparation
+from foolmeter.defences.files import Hardened
+from foolmeter.options.audit import AuditOptions
+from foolmeter.options.base import keywords_of
+from foolmeter.options.reproduce import ReproduceOptions
+from foolmeter.options.training import HardenOptions
 from foolmeter.report.folder import Report
 from foolmeter.report.reproduction import Reproduction
 from foolmeter.report.saved import Saved, check_folder, superseding
 from foolmeter.runtime.store import Store, opened
 
 Kept = TypeVar("Kept", bound=Saved)
+MOST_TESTED = {"images": 50, "epochs": 1000}
 
 
-def audit(
-    model: Any, data: Any, *, out: str | Path | None = None, quiet: bool = False, **options: Any
-) -> Report:
-    """Attack ``model`` on ``data``, and report how it fared.
+@keywords_of(AuditOptions)
+def audit(options: AuditOptions) -> Report:
+    """Attack a model on some data, and report how it fared.
 
-    ``model`` is anything that the command takes, or a torch module, an estimator, a Hugging Face
-    pipeline, or a function from a float32 NumPy batch to labels or scores. ``data`` is one path or
-    several, MNE's ``Epochs`` or ``Raw``, an array, an ``(X, y)`` pair, or a dict like our ``.npz``.
+    With ``out``, the audit is written to that folder and resumes there. Without it, call
+    ``.save(folder)`` on the report to keep it. Unusable input raises `InputError`, and a model that
+    cannot answer at all raises `ModelError`.
 
-    The options are those of ``foolmeter audit``, such as ``attack=["synthesis", "noise"]``,
-    ``queries=800`` and ``eps="0.05sd"``. With ``out``, the audit is written to that folder and
-    resumes there; without it, call ``.save(folder)`` on the report to keep it.
-
-    Raises `InputError` for unusable input, and `ModelError` if the model cannot answer at all.
+    ```python
+    report = foolmeter.audit(model, (X, y), attack=["guided", "noise"], eps="0.05sd")
+    ```
     """
-    with progress.muted(quiet):
-        checked = read_options(options)
-        return _kept(Report, lambda store: run_audit(read_setup(model, data, checked), store), out)
+    with progress.muted(options.quiet):
+        return _kept(Report, lambda store: run_audit(options, store), options.out)
 
 
-def reproduce(
-    paper: str,
-    *,
-    size: str | None = None,
-    data: Any = None,
-    out: str | Path | None = None,
-    standardise: str | None = None,
-    split: str | None = None,
-    surrogate: str | None = None,
-    workers: int | None = None,
-    threads: int | None = None,
-    scheduler: str | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    quiet: bool = False,
-    **options: Any,
-) -> Reproduction:
-    """Run the experiments of the ``eeg`` or the ``wgap`` paper, and judge its claims.
+@dataclass
+class Hardening:
+    """A trained defence, and how it fared on held-out inputs. An audit takes it as a ``defence``.
 
-    ``data`` is one data set or a list. The other options are those of ``foolmeter reproduce``.
+    Attributes:
+        model: The defended model. It is a torch module, or a function if the original was none.
+        hardened: The defence and its weights.
+        attack: The name of the attack that it was tested with.
+        before: The ``clean`` and ``attacked`` figures of the original model.
+        after: The same figures of the defended one.
     """
-    from foolmeter.papers.reproduce import Request, run_reproduction
 
-    refuse_unknown(options, OPTIONS)
-    paths = isinstance(data, tuple) and all(isinstance(one, str | Path) for one in data)
-    sets = tuple(data) if paths or isinstance(data, list) else () if data is None else (data,)
-    request = Request(
-        paper.lower(),
-        (size or ("small" if sets else "smoke")).lower(),
-        sets,
-        take_preparation(options),
-        standardise,
-        split,
-        surrogate,
-        whole_number("seed", seed, 0),
-        device,
-        read_worker_config(workers, threads, scheduler),
+    model: Any
+    hardened: Hardened
+    attack: str
+    before: Record
+    after: Record
+
+
+@keywords_of(HardenOptions)
+def harden(options: HardenOptions) -> Hardening:
+    """Defend a model against perturbations of size ``eps``. The model itself is left as it is.
+
+    A checkpoint is kept beside ``out``, so the same call resumes.
+    """
+    from foolmeter.training.harden import train_and_save
+
+    with progress.muted(options.quiet):
+        trained = train_and_save(options)
+        attack = "guided" if trained.original.network is None else "white-box"
+        # The audit leaves out whatever the model or the defence was trained on.
+        report = audit(
+            trained.original,
+            trained.data,
+            attack=attack,
+            defence=trained.hardened,
+            queries=0,
+            limit=options.limit or MOST_TESTED[trained.data.domain.noun],
+            **{name: getattr(options, name) for name in ("eps", "norm", "classes", "seed", "device")},
+        )
+    before, after = (
+        {"clean": entry["clean"], "attacked": (one := entry["verdicts"][0])[one["headline"]]}
+        for entry in report.results["defences"]
     )
-    with progress.muted(quiet):
-        return _kept(Reproduction, lambda store: run_reproduction(request, store.root), out)
+    return Hardening(trained.defended.function, trained.hardened, attack, before, after)
 
 
-def _kept(kind: type[Kept], work: Callable[[Store], Record], out: str | Path | None) -> Kept:
-    """Work in ``out``, or else in a folder that lasts as long as the result."""
+@keywords_of(ReproduceOptions)
+def reproduce(options: ReproduceOptions) -> Reproduction:
+    """Run the experiments of one of the two papers, and give a verdict on each of its claims."""
+    from foolmeter.papers.reproduce import run_reproduction
+
+    with progress.muted(options.quiet):
+        return _kept(Reproduction, lambda store: run_reproduction(options, store.root), options.out)
+
+
+def _kept(kind: type[Kept], work: Callable[[Store], Record], out: Path | None) -> Kept:
+    """Work in ``out``, or else in a temporary folder that lasts as long as the result."""
     scratch = TemporaryDirectory(prefix="foolmeter-") if out is None else None
-    folder = Path(scratch.name if scratch else str(out)).expanduser()
+    folder = Path(scratch.name if scratch else str(out))
     check_folder(folder)
     with opened(folder) as store, superseding(folder):
         result = kind(work(store), folder, scratch)

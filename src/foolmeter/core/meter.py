@@ -2,7 +2,8 @@
 
 import heapq
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -10,7 +11,6 @@ from torch import Tensor
 from foolmeter.core.coarseness import is_coarse, is_rounded, two_best
 from foolmeter.core.errors import ModelError, UnreachableError
 from foolmeter.core.records import FAILED
-from foolmeter.runtime.journal import Journal
 
 VALUES_PER_CALL = 2**21
 FEWEST_TO_BE_ROUNDED, FEWEST_TO_BE_FINE = 3, 24
@@ -29,6 +29,17 @@ class Answers(NamedTuple):
 
 
 Answerer = Callable[[Tensor], Answers]
+
+
+class QueryLog(Protocol):
+    """Where queries are counted, and where an attacker's answers are kept for a resumed run."""
+
+    answers: dict[str, str]
+    saw_failure: bool
+
+    def enter(self, **entry: Any) -> None: ...
+
+    def sending(self, phase: str, rows: int) -> AbstractContextManager[None]: ...
 
 
 def rows_per_call(x: Tensor, batch_size: int) -> int:
@@ -55,7 +66,7 @@ class Meter:
     def __init__(
         self,
         model: Answerer,
-        journal: Journal,
+        journal: QueryLog,
         batch_size: int = 64,
         random: bool = False,
         scores_agree: bool = True,

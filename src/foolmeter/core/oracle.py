@@ -8,9 +8,7 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from foolmeter.core.meter import Answers as Answers
-from foolmeter.core.meter import Meter
-from foolmeter.core.meter import rows_per_call as rows_per_call
+from foolmeter.core.meter import Answers, Meter, rows_per_call
 from foolmeter.core.records import FAILED
 from foolmeter.core.streams import seeded, stream
 
@@ -131,7 +129,7 @@ class Oracle:
         self._calls += 1
         bits = x.detach().flatten(1).view(torch.int32)
         sums = [bits.sum(axis, dtype=torch.int32).cpu().numpy() for axis in (0, 1)]
-        return f"{self._calls}-{zlib.crc32(sums[0]):08x}{zlib.crc32(sums[1]):08x}"
+        return f"{self._calls}-{zlib.crc32(sums[0].data):08x}{zlib.crc32(sums[1].data):08x}"
 
     def _charge(self, count: int, inputs: Tensor | None) -> str:
         if inputs is None:

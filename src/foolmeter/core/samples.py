@@ -56,15 +56,6 @@ class Classes:
         return len(self.labels)
 
 
-def label_text(value: object) -> str:
-    """One spelling for a label, so that 1, 1.0, True and ``"1"`` are the same class."""
-    if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, float | np.floating | bool | np.bool_) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
-
-
 def to_tensor(stored: np.ndarray) -> Tensor:
     """Inputs as they are stored, turned into float32 in the data's units."""
     x = torch.from_numpy(stored)

@@ -9,7 +9,8 @@ from torch import Tensor
 from foolmeter.core import progress
 from foolmeter.core.domain import GREY_LEVELS, Domain, standard_unit
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.samples import ArraySource, Samples, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import ArraySource, Samples
 from foolmeter.data.labels import ONE_LABEL_EACH, from_one_hot, index_labels
 from foolmeter.data.sizes import check_size
 

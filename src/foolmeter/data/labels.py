@@ -8,7 +8,8 @@ import numpy as np
 
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.records import Arrays, Rows
-from foolmeter.core.samples import Classes, Samples, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import Classes, Samples
 
 # This does not match "1,000", which may mean one or a thousand.
 _WHOLE = re.compile(r"[-+]?\d+(?:[.,]0{1,2}|(?:[.,]\d+e[-+]?|e[-+])\d\d?)?", re.IGNORECASE)

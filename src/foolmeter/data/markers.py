@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from foolmeter.core.records import Rows
-from foolmeter.core.samples import label_text
+from foolmeter.core.labels import label_text
 
 _NO_MARKER = re.compile(r"([-+]?0*[.,]?0*(e[-+]?\d+)?|nan)", re.IGNORECASE)
 

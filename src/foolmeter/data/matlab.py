@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.samples import label_text
+from foolmeter.core.labels import label_text
 from foolmeter.data.arrays import known_fields
 from foolmeter.data.labels import typed_labels
 from foolmeter.data.sizes import check_size

@@ -13,7 +13,7 @@ import numpy as np
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
 from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.records import Rows
-from foolmeter.core.samples import label_text
+from foolmeter.core.labels import label_text
 from foolmeter.data.arrays import stated_rate
 from foolmeter.data.devices import MARKER_COLUMN
 from foolmeter.data.markers import marker_events

@@ -8,7 +8,7 @@ from typing import Any
 
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
 from foolmeter.core.errors import InputError
-from foolmeter.core.samples import label_text
+from foolmeter.core.labels import label_text
 
 _NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*"
 _SPAN = re.compile(rf"{_NUMBER}(?:-|–|:|,|to){_NUMBER}(?:s|hz)?", re.IGNORECASE)

@@ -10,7 +10,7 @@ from foolmeter.core import progress
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
 from foolmeter.core.errors import InputError, import_extra, listed
 from foolmeter.core.records import Rows
-from foolmeter.core.samples import label_text
+from foolmeter.core.labels import label_text
 from foolmeter.data.devices import MARKER_COLUMN, NOT_EEG
 from foolmeter.data.markers import marker_events
 from foolmeter.data.preparation import Preparation, plain_name

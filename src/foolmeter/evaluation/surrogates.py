@@ -13,7 +13,6 @@ from foolmeter.core.keys import key_of
 from foolmeter.core.records import Rows
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.samples import Classes, Samples
-from foolmeter.defences.loading import open_model
 from foolmeter.evaluation.checks import (
     CheckedModel,
     check_model,
@@ -23,15 +22,14 @@ from foolmeter.evaluation.checks import (
 from foolmeter.evaluation.diagnosis import MOST_CLASSES, best_matching
 from foolmeter.runtime.journal import Journal
 from foolmeter.targets.classes import find, index_of
-from foolmeter.targets.loading import Loading
+from foolmeter.targets.model import Model
 from foolmeter.targets.reading import Reading
 
 INPUTS_AT_ONCE = 16
 
 
-def read_surrogate(spec: Any, data: Samples, loading: Loading) -> CheckedModel:
-    """Load a model, and check that it is differentiable and takes ``data``."""
-    model = open_model(spec, loading.for_another())
+def check_surrogate(model: Model, data: Samples) -> CheckedModel:
+    """Check that a model is differentiable and takes ``data``."""
     if model.network is None:
         raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
     model.adapt_to(data)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from foolmeter.core.errors import InputError
+from foolmeter.options.shared import WorkerOptions
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class WorkerConfig:
                 f"Give --workers ({self.workers}) or --scheduler ({self.scheduler}), not both. A "
                 "Dask cluster has its own workers."
             )
+
+    @classmethod
+    def of(cls, options: WorkerOptions) -> "WorkerConfig":
+        return cls(options.workers, options.threads or 1, options.scheduler)
 
     def processes(self, device: torch.device) -> int:
         """Return ``workers``, or by default one for each GPU or as many as fill the CPU cores."""

@@ -12,7 +12,8 @@ from scipy.special import logit
 
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Classes, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import Classes
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.model import Model
 from foolmeter.targets.scores import multi_label_error, one_vs_rest

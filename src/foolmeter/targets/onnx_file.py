@@ -11,7 +11,8 @@ import torch
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.files import FORMAT, check_format
 from foolmeter.core.keys import key_of
-from foolmeter.core.samples import Classes, Samples, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import Classes, Samples
 from foolmeter.core.tensor_files import tupled
 from foolmeter.targets.estimators import regressor_error
 from foolmeter.targets.file_keys import weights_key

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from foolmeter.core.errors import FoolmeterError, InputError, ModelError, listed, shape_text
-from foolmeter.core.oracle import Answers
+from foolmeter.core.meter import Answers
 from foolmeter.core.records import FAILED
-from foolmeter.core.samples import Classes, Samples, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import Classes, Samples
 from foolmeter.targets import classes as mapping
 from foolmeter.targets.model import Model
 from foolmeter.targets.outputs import as_array, split_labels

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.auditing.arguments import whole_number
+from foolmeter.options.base import keywords_of
+from foolmeter.options.training import TrainOptions
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination
@@ -22,34 +23,22 @@ from foolmeter.models.fitting import BATCH, Schedule, fit, predict
 from foolmeter.runtime.devices import choose_device
 
 VALIDATION_SHARE = 0.15
-MOST_PASSES = 200
 FEWEST_INPUTS = 4
 
 
-def train(
-    architecture: str,
-    data: Any,
-    out: str | Path | None = None,
-    *,
-    pool_share: float = POOL_SHARE,
-    test_share: float = TEST_SHARE,
-    epochs: int = MOST_PASSES,
-    seed: int = 0,
-    device: str | None = None,
-    quiet: bool = False,
-) -> Classifier:
-    """Train ``eegnet``, ``deep``, ``shallow`` or ``cnn``, and save it if ``out`` is given.
+@keywords_of(TrainOptions)
+def train(options: TrainOptions) -> Classifier:
+    """Train one of foolmeter's networks, and save it if ``out`` is given.
 
-    The attacker's pool and a test share are set aside and recorded in the model by content.
-    ``epochs`` is the most passes over the training inputs; early stopping usually ends it sooner.
+    The attacker's pool and a test share are set aside, and are recorded in the model by content, so
+    that a later audit of the same data uses only those.
     """
-    passes, place = whole_number("epochs", epochs, 1), choose_device(device)
-    for option, share in {"pool-share": pool_share, "test-share": test_share}.items():
-        if not 0 <= share < 1:
-            raise InputError(f"--{option} must be at least 0 and under 1, not {share}.")
-    samples = load_data(data)
+    with progress.muted(options.quiet):
+        samples = load_data(options.data, options)
+    architecture, out, seed = options.architecture, options.out, options.seed
+    place = choose_device(options.device)
     if out is not None:
-        check_destination(Path(out), inputs=samples.files)
+        check_destination(out, inputs=samples.files)
     if samples.y is None or len(np.unique(samples.y)) < 2:
         raise InputError(
             f"Training needs labels of at least two classes, and {samples.name} lacks them."
@@ -57,8 +46,8 @@ def train(
     rng = stream(seed, "train")
     with seeded(rng):
         model = Classifier(Card.for_data(architecture, samples)).to(place)
-    rest, pool = split_pool(samples, pool_share, rng)
-    used, test = split_share(rest, test_share, rng)
+    rest, pool = split_pool(samples, options.pool_share, rng)
+    used, test = split_share(rest, options.test_share, rng)
     if len(used) < FEWEST_INPUTS:
         raise InputError(
             f"Only {len(used)} of {len(samples)} inputs are left to train on. Give more."
@@ -67,8 +56,8 @@ def train(
         _tensors(part, model) for part in split_share(used, VALIDATION_SHARE, rng)
     )
     model.set_scaling(learning[0])
-    schedule = Schedule(passes * math.ceil(len(learning[0]) / BATCH), rate=2e-3, patience=25)
-    with progress.muted(quiet):
+    schedule = Schedule(options.epochs * math.ceil(len(learning[0]) / BATCH), rate=2e-3, patience=25)
+    with progress.muted(options.quiet):
         done = fit(model, learning, schedule, rng, validation, f"Training {architecture}")
         model.parts = {"train": used.marks, "pool": pool.marks, "test": test.marks}
         model.history = {"seed": seed, "steps": done.steps, "test": _scores(model, test)}

@@ -8,20 +8,24 @@ from typing import Any
 import torch
 
 from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
-from foolmeter.auditing.arguments import several, training_limit
+from foolmeter.defences.loading import open_model
+from foolmeter.options.base import keywords_of
+from foolmeter.options.training import GeneratorOptions
+from foolmeter.training.length import training_limit
 from foolmeter.core import distortion, progress, wavelets
 from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination, named_files
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Shape
-from foolmeter.core.samples import Samples, label_text
+from foolmeter.core.labels import label_text
+from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream
 from foolmeter.core.training import TrainingLength
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled
 from foolmeter.evaluation.checks import CheckedModel
-from foolmeter.evaluation.surrogates import as_surrogate, read_surrogate
+from foolmeter.evaluation.surrogates import as_surrogate, check_surrogate
 from foolmeter.models.generator import Generator
 from foolmeter.runtime.devices import choose_device
 from foolmeter.targets.classes import class_named, for_columns
@@ -33,45 +37,25 @@ LARGEST_SIDE = 448
 INPUTS_MEASURED = 16
 
 
-def train_generator(
-    data: Any,
-    surrogate: Any,
-    out: str | Path | None = None,
-    *,
-    method: str = "wgap",
-    recipe: str = "fast",
-    minutes: float | None = None,
-    steps: int | None = None,
-    eps: str | float | None = None,
-    norm: str = "linf",
-    level: int | None = None,
-    wavelet: str = wavelets.DEFAULT_WAVELET,
-    target: str | int | None = None,
-    mode: str | None = None,
-    paper_budget: float | None = None,
-    allow_pickle: bool = False,
-    seed: int = 0,
-    device: str | None = None,
-    quiet: bool = False,
-) -> Generator:
-    """Train on unlabelled ``data`` against one ``surrogate`` or a list of them.
+@keywords_of(GeneratorOptions)
+def train_generator(options: GeneratorOptions) -> Generator:
+    """Train a generator on unlabelled data, against one surrogate or a list of them.
 
-    With ``out``, a checkpoint is kept beside it: the same call resumes, and a larger ``minutes``
-    or ``steps`` trains on.
+    With ``out``, a checkpoint is kept beside it. The same call then resumes, and one with more
+    ``minutes`` or ``steps`` trains on.
     """
     design = Design(
-        method.lower(), recipe.lower(), level, wavelet, mode and mode.lower(), paper_budget
+        options.method, options.recipe, options.level, options.wavelet, options.mode, options.paper_budget
     )
-    place, samples = choose_device(device), load_data(data)
+    place, out, seed = choose_device(options.device), options.out, options.seed
+    with progress.muted(options.quiet):
+        samples = load_data(options.data, options)
     if out is not None:
-        check_destination(Path(out), inputs=[*samples.files, *named_files(*several(surrogate))])
-    limit = training_limit(
-        minutes, steps, TrainingLength(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
-    )
-    bound = constraint_for(default_eps(samples.domain) if eps is None else str(eps), norm, samples)
-    models = [
-        read_surrogate(one, samples, Loading(place, allow_pickle)) for one in several(surrogate)
-    ]
+        check_destination(out, inputs=[*samples.files, *named_files(*options.surrogate)])
+    limit = training_limit(options, TrainingLength(seconds=60 * DEFAULT_MINUTES[samples.domain.noun]))
+    bound = constraint_for(options.eps or default_eps(samples.domain), options.norm, samples)
+    loading = Loading(place, options.allow_pickle)
+    models = [check_surrogate(open_model(one, loading), samples) for one in options.surrogate]
     if not models:
         raise InputError("A generator needs at least one --surrogate to train against.")
     blueprint = design.blueprint(samples, _working_shape(samples, models[0]), bound)
@@ -80,12 +64,12 @@ def train_generator(
     training = GeneratorTraining(
         samples, [as_surrogate(m, None) for m in models], place, seed, None, design.budget
     )
-    if target is not None:
-        training, name = _aimed(training, models, label_text(target))
+    if options.target is not None:
+        training, name = _aimed(training, models, options.target)
         blueprint = replace(blueprint, target=name)
     key = key_of(blueprint, samples.key, [m.key for m in models], seed, design.budget)
     checkpoint = None if out is None else Path(f"{out}.{key[:8]}.checkpoint")
-    with progress.muted(quiet):
+    with progress.muted(options.quiet):
         generator = fit_generator(blueprint, training, limit, checkpoint)
     generator.training |= {
         "data": samples.name,

@@ -28,9 +28,6 @@ class Design:
     paper_budget: float | None
 
     def __post_init__(self) -> None:
-        look_up({"wgap": 0, "gap": 1}, self.method, "method")
-        look_up({"fast": 0, "paper": 1}, self.recipe, "recipe")
-        look_up({"universal": 0, "dependent": 1}, self.mode or "dependent", "mode")
         if self.paper_budget is not None and not (self.recipe == "paper" and self.paper_budget > 0):
             raise InputError("--paper-budget takes a positive number, and needs --recipe paper.")
         if self.mode is not None and (self.method, self.recipe) != ("gap", "paper"):

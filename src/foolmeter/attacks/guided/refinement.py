@@ -12,7 +12,7 @@ from foolmeter.attacks.substitute.boundary import NearBoundary
 from foolmeter.attacks.substitute.committee import CommitteeSubstitute
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer, restored
-from foolmeter.core.oracle import Answers
+from foolmeter.core.meter import Answers
 from foolmeter.core.tensor_files import prefixed, under
 from foolmeter.core.threads import one_thread
 from foolmeter.models.classifier import Classifier

@@ -12,7 +12,8 @@ from foolmeter.attacks.base import AttackerResources
 from foolmeter.core.coarseness import is_coarse, two_best
 from foolmeter.core.constraints import NORMS, Constraint
 from foolmeter.core.losses import margin
-from foolmeter.core.oracle import Oracle, rows_per_call
+from foolmeter.core.meter import rows_per_call
+from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED
 from foolmeter.core.rounding import SLACK
 from foolmeter.core.spatial import per_input

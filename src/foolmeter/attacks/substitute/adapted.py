@@ -10,7 +10,7 @@ from foolmeter.attacks.base import AttackerResources, Surrogate
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.attacks.substitute.single import schedule_for
-from foolmeter.core.oracle import rows_per_call
+from foolmeter.core.meter import rows_per_call
 from foolmeter.models.fitting import fit
 
 

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from foolmeter.attacks.base import AttackerResources
 from foolmeter.core.errors import AttackError
-from foolmeter.core.oracle import Answers, Oracle
+from foolmeter.core.meter import Answers
+from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED, Rows
 from foolmeter.core.samples import Samples
 from foolmeter.core.spatial import resize

@@ -1,0 +1,13 @@
+"""The one spelling of a class label."""
+
+from typing import Any
+
+
+def label_text(value: Any) -> str:
+    """Write a label as text, so that 1, 1.0, True and ``"1"`` are the same class."""
+    if isinstance(value, bytes):
+        return value.decode()
+    kind = getattr(getattr(value, "dtype", None), "kind", "")  # NumPy's scalars have one
+    if (isinstance(value, float | bool) or kind in ("f", "b")) and float(value).is_integer():
+        return str(int(value))
+    return str(value)

@@ -1,0 +1,1 @@
+"""Every option, declared once for Python and the command line. Nothing here loads torch."""
