@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from foolmeter import InputError, train_generator
+from foolmeter import InputError, prepare, train_generator
 from foolmeter.core.jpeg import jpeg
 from foolmeter.data.load import load_data
 from foolmeter.data.pictures import read_picture
@@ -66,6 +66,7 @@ def test_labels_csv_as_people_save_it(tmp_path, text):
         (b"filename,label\n", "lists no images"),
         (b"filename,label\n\nc.png,1\n", "Line 3 .* 'c.png'"),
         (b"filename,label\na.png,\n", "Line 2 .* no label"),
+        (b"filename,label\na.png,#N/A\n", "Line 2 .* no label"),
         (b"filename,label\na.png,1\na.png,2\n", "second label"),
         (b"filename,label\na.png,1,5\n", "more cells"),
         (b"filename,label\na.png,caf\xe9\n", "UTF-8"),
@@ -172,4 +173,76 @@ def test_an_image_bomb_is_refused_from_its_header(tmp_path, side):
     content = path.read_bytes()
     path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     with pytest.raises(InputError, match=r"bomb\.png.*pixels"):
+        load_data(tmp_path)
+
+
+def test_class_folders_that_are_numbers_sort_as_numbers(tmp_path):
+    for number in range(12):
+        save(tmp_path / f"{number}/a.png", value=number)
+    data = load_data(tmp_path)
+    assert data.y.tolist() == data.stored(range(12))[:, 0, 0, 0].tolist()
+    assert set(data.files) == set(tmp_path.glob("*/a.png"))
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ("train/cat", "train/dog", "val/cat"),
+        ("Training", "Testing"),
+        ("train/cat", "train/dog"),
+        ("seg_train/cat", "seg_test/cat", "figures"),
+    ],
+)
+def test_parts_of_a_data_set_are_not_taken_for_classes(tmp_path, folders):
+    for folder in folders:
+        save(tmp_path / folder / "a.png")
+    with pytest.raises(InputError, match=r"not classes.*Which one"):
+        load_data(tmp_path)
+
+
+def test_a_train_among_other_classes_is_a_class(tmp_path):
+    save(tmp_path / "bus/a.png"), save(tmp_path / "train/steam/a.png")
+    assert load_data(tmp_path).classes.names == ("bus", "train")
+
+
+@pytest.mark.parametrize("ending", ["png", "tif"])
+def test_12_bit_images_share_one_scale_which_bits_can_set(tmp_path, ending):
+    for name, value in {"bright": 4095, "dark": 819}.items():
+        Image.fromarray(np.full((4, 4), value, np.uint16)).save(tmp_path / f"{name}.{ending}")
+    assert prepare(tmp_path)["X"][:, 0, 0, 0].tolist() == [255, 51]
+    assert prepare(tmp_path, bits=16)["X"][:, 0, 0, 0].tolist() == [16, 3]
+    with pytest.raises(InputError, match="4,095, too high for --bits 10"):
+        prepare(tmp_path, bits=10)
+
+
+def test_12_bit_colour_is_named_since_pillow_reads_it_as_black(tmp_path):
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0),
+        b"IDAT": zlib.compress(struct.pack(">B3H", 0, 4095, 2000, 0)),
+        b"IEND": b"",
+    }
+    parts = (
+        struct.pack(">I", len(body)) + tag + body + struct.pack(">I", zlib.crc32(tag + body))
+        for tag, body in chunks.items()
+    )
+    (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+    with pytest.raises(InputError, match=r"deep\.png .* only 12 bits"):
+        load_data(tmp_path)
+
+
+def test_a_uint8_array_with_three_axes_is_grey_images_unless_it_is_said_to_be_eeg():
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 28, 28), np.uint8)
+    np.testing.assert_array_equal(load_data(pixels).stored(range(5)), pixels[:, None])
+    for found in (prepare(pixels, sfreq=100), prepare({"X": pixels, "sfreq": 100})):
+        assert (found["X"].shape, found["X"].dtype) == (pixels.shape, np.float32)
+
+
+def test_labels_csv_is_among_the_files_and_may_not_list_several_labels(tmp_path):
+    paths = [tmp_path / name for name in ("labels.csv", "a.png", "b.png", "c.png")]
+    for path in paths[1:]:
+        save(path)
+    paths[0].write_text("filename,label\na.png,cat\nb.png,dog\nc.png,hot dog\n")
+    assert load_data(tmp_path).files == tuple(paths)
+    paths[0].write_text("filename,label\na.png,cat\nb.png,dog\nc.png,cat|dog\n")
+    with pytest.raises(InputError, match="multi-label"):
         load_data(tmp_path)

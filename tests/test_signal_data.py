@@ -1,13 +1,16 @@
 import zipfile
+from types import SimpleNamespace
 
 import mne
 import numpy as np
 import pytest
 
-from foolmeter import InputError, simulate_eeg
+from foolmeter import InputError, prepare, simulate_eeg
 from foolmeter.core.streams import stream
 from foolmeter.data.load import load_data
+from foolmeter.data.preparation import Preparation
 from foolmeter.data.splits import split_pool, split_share
+from tests.recording_files import raw_of
 from tests.toys import Linear, audit, problem, shards
 
 
@@ -133,3 +136,98 @@ def test_simulated_eeg_is_pink_mixed_and_imbalanced(paradigm, times, rarest):
         10, rel=0.4
     )
     assert np.corrcoef(data["X"].transpose(1, 0, 2).reshape(8, -1))[0, 1:].max() > 0.4
+
+
+@pytest.mark.parametrize(
+    "labels", [[str(n) for n in range(12)], ["-2", "-1", "8.57", "10", "12.5"], ["02", "9", "10"]]
+)
+def test_text_labels_that_are_all_numbers_sort_as_numbers_and_survive_prepare(labels):
+    names = [f"class {label}" for label in labels]
+    fields = {"X": np.ones((len(labels), 2, 8)), "y": labels[::-1], "class_names": names}
+    assert load_data(fields).classes.labels == tuple(labels)
+    for data in (load_data(fields), load_data(prepare(fields))):
+        assert data.y.tolist() == list(range(len(labels)))[::-1]
+        assert data.classes.names == tuple(names)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.linspace(0, 1, 30), "continuous"),
+        (np.linspace(0, 1, 30).astype(str), "continuous"),
+        (np.eye(3)[np.arange(30) % 3] + np.eye(3)[[0] * 30] > 0, "multi-label: input 1"),
+        ([[0], [0, 1]] * 15, "multi-label"),
+        (np.full((30, 2), 0.5), "argmax"),
+    ],
+)
+def test_labels_that_are_not_classes_are_refused_by_name(y, message):
+    with pytest.raises(InputError, match=message):
+        load_data((np.ones((30, 2, 8)), y))
+
+
+def test_fractions_that_repeat_are_classes():
+    assert load_data((np.ones((6, 2, 8)), [10, 8.57, 12] * 2)).classes.labels == (
+        "8.57",
+        "10",
+        "12",
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"resample": 1e12},
+        {"resample": 1e308},
+        {"resample": 1e-9},
+        {"window": (0, 1e12)},
+        {"window": (-1e300, 1e300)},
+        {"window": (0, 1e-9)},
+        {"filter": (1e-12, 30)},
+        {"filter": (1, 128 - 1e-11)},
+    ],
+)
+def test_absurd_sizes_are_refused_for_recordings_and_epochs(options):
+    epochs = {"X": np.ones((4, 2, 256)), "sfreq": 256}
+    for data in (raw_of(), epochs):
+        with pytest.raises(InputError, match=f"--{next(iter(options))}"):
+            prepare(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((1000, 1000, 500), "1.0 GiB of memory free"),
+        ((10**30, 0, 10**30), "1.0 GiB of memory free"),
+        ((100, 100, 100), "4,000,000 bytes, but the file holds only 0"),
+    ],
+)
+def test_a_header_may_not_declare_more_than_the_machine_or_the_file_has(
+    tmp_path, monkeypatch, shape, message
+):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**30))
+    with (tmp_path / "X.npy").open("wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+    with zipfile.ZipFile(tmp_path / "X.npz", "w") as archive:
+        archive.write(tmp_path / "X.npy", "X.npy")
+    for name in ("X.npy", "X.npz"):
+        with pytest.raises(InputError, match=message):
+            load_data(tmp_path / name)
+
+
+def test_files_are_listed_through_reshaping_and_joining(tmp_path):
+    paths = [tmp_path / name for name in ("a.npy", "y.npy", "b.npy")]
+    for path, array in zip(paths, (np.ones((2, 3, 8)), [0, 1], np.ones((2, 3, 8))), strict=True):
+        np.save(path, array)
+    data = load_data(paths[::2], Preparation(pick=("1",), labels=str(paths[1])))
+    assert data.take(np.array([0])).files == tuple(paths) and data.shape == (1, 8)
+
+
+def test_a_folder_or_a_pattern_skips_an_audits_output(tmp_path):
+    for name in ("one/a.npz", "audit/runs/0.npz", "audit/journal/0.npz", "one/.b.npz"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savez(tmp_path / name, X=np.ones((2, 3, 8)))
+    (tmp_path / "audit/.lock").touch()
+    for data in (tmp_path, f"{tmp_path}/*", f"{tmp_path}/**/*.npz", f"{tmp_path}/**"):
+        found = load_data(data)
+        assert (len(found), found.files) == (2, (tmp_path / "one/a.npz",))

@@ -1,5 +1,11 @@
-"""Every reader through ``foolmeter.prepare``, beside the bare library call that it rests on."""
+"""Time every reader through ``foolmeter.prepare``, beside the library call that it rests on.
 
+Run as ``python -m timing.readers`` in ``benchmarks/``, this compares the CPU time of foolmeter and
+of ``pandas.read_csv`` on CSV recordings of 100 MB.
+"""
+
+import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -97,3 +103,48 @@ def cases():
     for ending, pattern in {".bdf": "*.bdf", ".vhdr": "*.vhdr", ".set": "*epochs*.set"}.items():
         for path in sorted(data_path("eeg/formats").rglob(pattern))[:1]:
             yield "reader", ending, path.name, partial(_sample, path)
+
+
+def _large_table(layout, rows):
+    """Return a recording in one device's layout, with an event every second or, for P300, more."""
+    rng, seconds = np.random.default_rng(0), 1.7e9 + np.arange(rows) / RATE
+    every = 150 if layout == "muselsl" else RATE
+    markers = np.where(np.arange(rows) % every == 9, rng.integers(1, 3, rows), 0)
+
+    def noise(names):
+        return {name: rng.normal(0, 20, rows).round(3) for name in names}
+
+    muse = ["TP9", "AF7", "AF8", "TP10"]
+    if layout == "muselsl":
+        return {"timestamps": seconds.round(3)} | noise([*muse, "Right AUX"]) | {"Marker0": markers}
+    if layout == "Mind Monitor":
+        bands = ("Delta", "Theta", "Alpha", "Beta", "Gamma", "RAW")
+        table = {"TimeStamp": pd.to_datetime(seconds, unit="s").floor("ms")}
+        table |= noise(f"{band}_{name}" for band in bands for name in muse)
+        return table | {"Elements": np.array(["", "/Marker/1", "/Marker/2"])[markers]}
+    return {"time": seconds.round(6)} | noise(f"E{n}" for n in range(64)) | {"Marker": markers}
+
+
+def compare_large_tables(megabytes=100, repeats=5):
+    """Print the least CPU time of each reader, over runs that take turns."""
+    for layout in ("64 channels", "muselsl", "Mind Monitor"):
+        with tempfile.TemporaryDirectory() as folder:
+            row_bytes = len(pd.DataFrame(_large_table(layout, 5000)).to_csv(index=False)) / 5000
+            table = pd.DataFrame(_large_table(layout, round(megabytes * 1e6 / row_bytes)))
+            table.to_csv(path := Path(folder) / "recording.csv", index=False)
+            readers = _beside({"pandas": partial(pd.read_csv, path)}, path, {})
+            least = dict.fromkeys(readers, np.inf)
+            for _ in range(repeats):
+                for name, read in readers.items():
+                    start = time.process_time()
+                    read()
+                    least[name] = min(least[name], time.process_time() - start)
+            ours, theirs = least["foolmeter"], least["pandas"]
+            print(
+                f"{layout}, {path.stat().st_size / 1e6:.0f} MB: foolmeter {ours:.2f} s, "
+                f"pandas {theirs:.2f} s, ratio {ours / theirs:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    compare_large_tables()

@@ -46,7 +46,7 @@ def _declared(
     ] = None,
     markers: Annotated[
         str | None,
-        Option(metavar="NAME", help="The column, stream or variable that holds the events."),
+        Option(metavar="NAME", help="The column, channel, stream or variable of events."),
     ] = None,
     bits: Annotated[
         int | None,

@@ -40,28 +40,51 @@ def cut(
     channels: Sequence[str],
     window: tuple[float, float],
     name: str,
-) -> tuple[np.ndarray, list[str], int]:
-    """Return ``(epochs, channels, times)`` in order of time, their labels, and the number left out.
+) -> tuple[list[np.ndarray], list[str], int]:
+    """Return the ``(channels, times)`` epochs in order, their labels, and the number left out.
 
     ``labels`` maps annotations to labels, and ``window`` is in seconds, with its end excluded.
     Projectors are applied. Epochs that pass an end of the recording, or touch a bad span or a
-    break, are left out. The annotations of ``raw`` are used up.
+    break, are left out. The annotations of ``raw`` are used up, and epochs may share its memory.
     """
     import mne
 
     classes = sorted(set(labels.values()))
     codes = {event: classes.index(label) + 1 for event, label in labels.items()}
     events = mne.events_from_annotations(raw, codes, regexp=None, verbose="error")[0]
-    events, sfreq = np.unique(events, axis=0), raw.info["sfreq"]
-    first, length = np.rint(np.array([window[0], window[1] - window[0]]) * sfreq)
+    events = np.unique(events, axis=0)
+    first, length = np.rint(np.array([window[0], window[1] - window[0]]) * raw.info["sfreq"])
     starts = events[:, 0] - raw.first_samp + first
     # Two events on one sample are an error to MNE, so each sample is cut once.
     samples = np.unique(events[(starts >= 0) & (starts + length <= raw.n_times), 0])
     if length < 1 or not len(samples):
-        return np.empty((0, len(channels), 0)), [], len(events)
-    size = 20 * len(events) * len(raw.ch_names) * length
+        return [], [], len(events)
+    size = 12 * len(events) * len(raw.ch_names) * length
     check_size(f"The epochs of {name} need", size, "Give a shorter --window, or fewer --events.")
-    _keep_only_breaks(raw.annotations)
+    picks = [raw.ch_names.index(one) for one in channels]
+    epochs = _epochs_at(raw, samples, int(first), int(length), picks)
+    kept = [(sample, code) for sample, _, code in events.tolist() if sample in epochs]
+    x, y = [epochs[sample] for sample, _ in kept], [classes[code - 1] for _, code in kept]
+    return x, y, len(events) - len(kept)
+
+
+def _epochs_at(
+    raw: Any, samples: np.ndarray, first: int, length: int, picks: list[int]
+) -> dict[int, np.ndarray]:
+    """Map each sample to the epoch that starts ``first`` samples later, unless MNE rejects it."""
+    import mne
+
+    names, sfreq = raw.annotations.description.tolist(), raw.info["sfreq"]
+    breaks = {name for name in set(names) if _BREAK.match(name)}
+    chosen = slice(None) if picks == list(range(len(raw.ch_names))) else picks
+    if not breaks and not raw.info["projs"]:
+        # With nothing to reject or project, `mne.Epochs` gives these same slices, but takes longer
+        # over a long table's epochs than pandas takes to read it.
+        signal, starts = raw[chosen][0], (samples - raw.first_samp + first).tolist()
+        slices = (signal[:, start : start + length] for start in starts)
+        return dict(zip(samples.tolist(), slices, strict=True))
+    raw.annotations.delete([n for n, name in enumerate(names) if name not in breaks])
+    raw.annotations.rename(dict.fromkeys(breaks, "BAD"), verbose="error")
     epochs = mne.Epochs(
         raw,
         np.column_stack([samples, np.zeros_like(samples), np.ones_like(samples)]),
@@ -71,20 +94,5 @@ def cut(
         preload=True,
         verbose="error",
     )
-    kept = events[np.isin(events[:, 0], epochs.events[:, 0])]
-    if not len(kept):
-        return np.empty((0, len(channels), 0)), [], len(events)
-    x = epochs.get_data(copy=False, verbose="error")
-    if len(kept) > len(x):
-        x = x[np.searchsorted(epochs.events[:, 0], kept[:, 0])]
-    if list(channels) != epochs.ch_names:
-        x = x[:, [epochs.ch_names.index(one) for one in channels]]
-    return x, [classes[code - 1] for code in kept[:, 2]], len(events) - len(kept)
-
-
-def _keep_only_breaks(annotations: Any) -> None:
-    """Mark every break as bad, so that MNE rejects epochs across it, and delete the rest."""
-    names = annotations.description.tolist()
-    breaks = {name for name in set(names) if _BREAK.match(name)}
-    annotations.delete([n for n, name in enumerate(names) if name not in breaks])
-    annotations.rename(dict.fromkeys(breaks, "BAD"), verbose="error")
+    x = epochs.get_data(copy=False, verbose="error")[:, chosen] if len(epochs) else []
+    return dict(zip(epochs.events[:, 0].tolist(), x, strict=True))

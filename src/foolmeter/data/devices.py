@@ -6,6 +6,8 @@ from dataclasses import dataclass
 # These are matched against a whole `tables.heading`.
 MARKER_COLUMN = r"(markers?|triggers?|stim|(feedback)?events?)(channel|value|code|id)?\d?"
 TIME_COLUMN = r"(lsl)?time(stamps?)?(\(?m?s\)?)?"
+# Emotiv's older programs list the columns among the other details on the first line.
+NAME_LIST = r"\blabels:([^,]+)"
 # This is sought anywhere in a heading.
 NOT_EEG = re.compile(r"aux|accel|gyro|battery|counter|index|^sample|^unnamed|time")
 
@@ -29,7 +31,7 @@ class Layout:
     class_marker: str = ""
     # Whether a row may hold an event or another stream's values, and no EEG sample.
     has_other_rows: bool = False
-    # This captures the sampling rate in Hz, from the lines above the header.
+    # This captures the sampling rate in Hz, from the lines down to the header.
     stated_rate: str = r"sampl(?:e|ing)[ _]?(?:rate|frequency)\W*(\d+(?:\.\d+)?)(?![\d.]|,\d|\s*k)"
     # The rates in Hz that the device can record at, if they are known.
     rates: tuple[float, ...] = ()
@@ -44,6 +46,13 @@ EMOTIV = Layout(
     marker="markervalueint",
     has_other_rows=True,
     stated_rate=r"sampling rate:\W*(?:[^,]*?eeg_)?(\d+)",
+    rates=(128, 256),
+    unit="uV",
+)
+OLDER_EMOTIV = Layout(
+    signature=("counter", "interpolated", "rawcq"),
+    channel=r"([a-z]{1,3}\d{1,2}|[a-z]{1,2}z)",
+    stated_rate=r"sampling:\s*(\d+)",
     rates=(128, 256),
     unit="uV",
 )
@@ -69,7 +78,7 @@ MUSE = Layout(signature=("tp9", "af7", "af8", "tp10", "rightaux"), rates=(220, 2
 NEUROSITY = Layout(signature=("f5", "f6", "cp3", "cp4", "timestamps", "stim"), rates=(250, 256))
 PLAIN = Layout(signature=(MARKER_COLUMN,))
 
-LAYOUTS = (EMOTIV, MIND_MONITOR, OPENBCI, MUSE, NEUROSITY, PLAIN)
+LAYOUTS = (EMOTIV, OLDER_EMOTIV, MIND_MONITOR, OPENBCI, MUSE, NEUROSITY, PLAIN)
 
 
 def columns_matching(pattern: str, headings: list[str]) -> list[int]:

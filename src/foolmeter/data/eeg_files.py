@@ -57,7 +57,7 @@ def open_file(path: Path, how: Preparation) -> list[Recording] | Samples:
         fields, start = epochs
     elif ending in RECORDINGS:
         with reading(path):
-            opened = read_xdf(path, how) if "xdf" in ending else read_with_mne(path, ending)
+            opened = read_xdf(path, how) if "xdf" in ending else read_with_mne(path, ending, how)
         if isinstance(opened, Recording):
             return [opened]
         fields, start = opened

@@ -12,7 +12,7 @@ from foolmeter.core import progress
 from foolmeter.core.errors import InputError, listed
 from foolmeter.data.preparation import Preparation, plain_name
 
-_NO_EVENT = re.compile(r"bad|edge|boundary|new segment", re.IGNORECASE)
+NO_EVENT = re.compile(r"bad|edge|boundary|new segment", re.IGNORECASE)
 _BRAINVISION_REMARKS = ("Comment/", "SyncStatus/")
 # BioSemi keeps the amplifier's status in the bits above the sixteenth.
 TRIGGER_BITS = 2**16 - 1
@@ -61,7 +61,7 @@ def choose_events(raw: Any, how: Preparation, source: str) -> tuple[dict[str, st
     import mne
 
     names = raw.annotations.description.tolist()
-    notes = Counter({name: n for name, n in Counter(names).items() if not _NO_EVENT.match(name)})
+    notes = Counter({name: n for name, n in Counter(names).items() if not NO_EVENT.match(name)})
     pulses = np.empty((0, 3), int)
     if "stim" in raw and (not how.events or _unmatched(notes, how)):
         pulses = mne.find_events(raw, shortest_event=1, mask=TRIGGER_BITS, verbose="error")

@@ -34,7 +34,7 @@ def find_recording(path: Path, how: Preparation) -> Table | None:
         is_named = how.markers is not None and heading(how.markers) in headings
         return layout_of(headings) is not None or (is_named and len(headings) > 1)
 
-    return find_table(path, is_header)
+    return find_table(path, is_header, devices.NAME_LIST)
 
 
 def read_headset(path: Path, how: Preparation) -> Recording:
@@ -56,8 +56,12 @@ def read_headset(path: Path, how: Preparation) -> Recording:
     if is_sample.sum() < 2:
         raise InputError(f"{path} holds no samples. Expected a row for each, below the header.")
     rows = slice(None) if is_sample.all() else is_sample
-    signal = np.stack([table.numbers(frame[n][rows]) for n in channels])
-    times = [frame[n][rows] for n in columns_matching(devices.TIME_COLUMN, table.headings)]
+    signal = np.empty((len(channels), is_sample.sum()))
+    for row, column in zip(signal, channels, strict=True):
+        row[:] = table.numbers(frame.pop(column)[rows])
+    times = [
+        frame[n][rows] for n in columns_matching(devices.TIME_COLUMN, table.headings) if n in frame
+    ]
     sfreq, gaps = _rate_and_gaps(table, layout, times[0] if times else None, how)
     samples, events = _events(table, layout, [frame[n] for n in markers], is_sample, how)
     info = mne.create_info(list(channels.values()), sfreq, "eeg")
@@ -126,11 +130,6 @@ def _events(
     rows, names = found[used[0] if used else columns[0].name]
     wanted = re.compile("" if how.events or how.markers else layout.class_marker, re.IGNORECASE)
     kept = [n for n, name in enumerate(names) if wanted.match(name)]
-    if not kept:
-        raise InputError(
-            f"{table.path} has no events under {table.header[columns[0].name]}. If another column "
-            "holds them, name it with --markers."
-        )
     samples = rows[kept] - np.searchsorted(np.flatnonzero(~is_sample), rows[kept])
     return samples, [names[n] for n in kept]
 
@@ -140,7 +139,7 @@ def _stamps(table: Table, cells: Any) -> tuple[np.ndarray, float | None]:
     import pandas as pd
 
     if table.holds_numbers(cells.name):
-        stamps = table.numbers(cells, f"Correct it. Or: {ASK_FOR_RATE}")
+        stamps = table.numbers(cells, "Correct it, or state the sampling rate with --sfreq.")
         if table.headings[cells.name].endswith(("ms", "(ms)")):
             return stamps, 1e3
         return stamps, next((parts for low, parts in UNIX_TIME if low < stamps[0] < 5 * low), None)
@@ -165,7 +164,7 @@ def _rate_and_gaps(
     timestamps support, and if they support none, the user is asked.
     """
     path, none = table.path, np.empty(0, int)
-    stated = re.search(layout.stated_rate, "".join(table.preamble), re.IGNORECASE)
+    stated = re.search(layout.stated_rate, "".join(table.head), re.IGNORECASE)
     sfreq = settle_rate(float(stated[1]) or None if stated else None, how.sfreq, path.name)
     timing, per_second = None, None
     # With a known rate, timestamps only serve to find gaps, so unreadable ones do no harm.
@@ -174,7 +173,7 @@ def _rate_and_gaps(
             raise InputError(f"{path} has no column of timestamps. {ASK_FOR_RATE}")
         stamps, per_second = _stamps(table, times)
         if (timing := timing_of(stamps)) is None:
-            raise InputError(f"The timestamps in {path} do not rise. {ASK_FOR_RATE}")
+            raise InputError(f"The timestamps in {path} are not finite and rising. {ASK_FOR_RATE}")
     if timing is None:
         return sfreq, none
     measured = (per_second or (1e3 if timing.period > 1 / SLOWEST_RATE else 1)) / timing.period

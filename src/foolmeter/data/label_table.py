@@ -9,14 +9,17 @@ from foolmeter.core.errors import InputError
 from foolmeter.data.labels import NUMBER, ONE_LABEL_EACH, typed_labels
 from foolmeter.data.tables import text_rows
 
+# These are how pandas and spreadsheets write a missing value.
+_MISSING = re.compile(r"|nan|NaN|-?[Ii]nf|#?N/A|n/a|#[A-Z/0]+[!?]")
+
 
 def read_label_table(path: Path) -> tuple[list[Path], np.ndarray]:
     """Return the image files that the table lists, in its order, and the label of each."""
     labels: dict[Path, str] = {}
     for line, (filename, label) in text_rows(path, ("filename", "label")):
         where = f"Line {line} of {path}"
-        if not filename or not label:
-            lacking = "label" if filename else "file name"
+        if not filename or _MISSING.fullmatch(label):
+            lacking = f"label, but {label!r}" if filename else "file name"
             raise InputError(f"{where} has no {lacking}. Fill it in, or remove the row.")
         file = path.parent / filename.replace("\\", "/")
         if not file.is_file():

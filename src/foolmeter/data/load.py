@@ -18,11 +18,11 @@ from foolmeter.data.epochs import epochs_fields
 from foolmeter.data.folders import read_folder
 from foolmeter.data.labels import typed_labels
 from foolmeter.data.listing import data_files
-from foolmeter.data.mne_files import unit_of
+from foolmeter.data.mne_files import as_recording
 from foolmeter.data.numpy_files import as_arrays
 from foolmeter.data.preparation import Preparation
 from foolmeter.data.public_sets import read_moabb
-from foolmeter.data.recordings import Recording, from_recordings
+from foolmeter.data.recordings import from_recordings
 from foolmeter.data.shaping import reshape_epochs
 from foolmeter.data.sizes import check_size
 from foolmeter.data.subjects import subject_of
@@ -61,7 +61,7 @@ def _load(data: Any, how: Preparation) -> Samples:
         return _read([os.fspath(one) for one in several], how)
     if all(hasattr(one, "first_samp") for one in several):
         recordings = (
-            Recording(f"recording {number}", raw.copy(), unit=unit_of(raw))
+            as_recording(f"recording {number}", raw.copy(), how)
             for number, raw in enumerate(several, start=1)
         )
         return from_recordings("the recordings", recordings, how)
@@ -88,7 +88,7 @@ def _read(specs: list[str], how: Preparation) -> Samples:
     paths = list(dict.fromkeys(chain.from_iterable(found)))
     name = first.resolve().name if len(specs) == 1 else f"{first.name} and {len(paths) - 1} more"
     head = open_file(paths[0], how)
-    opened = chain([head], _more_of(type(head), paths, how))
+    opened: Iterator[Any] = chain([head], _more_of(type(head), paths, how))
     if isinstance(head, Samples):
         return head if len(paths) == 1 else _joined(name, list(opened), paths)
     if how.labels is not None:

@@ -1,8 +1,11 @@
 """Open the file formats that MNE reads, as a recording or as the fields of epochs."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from foolmeter.core import progress
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
@@ -10,7 +13,11 @@ from foolmeter.core.errors import listed
 from foolmeter.data import matlab
 from foolmeter.data.bids import is_bids_recording, read_bids
 from foolmeter.data.epochs import epochs_fields, is_in_volts
+from foolmeter.data.events import NO_EVENT
+from foolmeter.data.markers import marker_events
+from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording
+from foolmeter.data.shaping import channel_numbers
 from foolmeter.data.sizes import check_size
 from foolmeter.data.subjects import subject_of
 
@@ -19,7 +26,9 @@ UNTYPED = (".edf", ".bdf", ".gdf")
 _OTHER_ORGAN = re.compile(r"[hvlr]?[-_ ]?(eog|ecg|ekg|emg)", re.IGNORECASE)
 
 
-def read_with_mne(path: Path, ending: str) -> Recording | tuple[dict[str, Any], float]:
+def read_with_mne(
+    path: Path, ending: str, how: Preparation
+) -> Recording | tuple[dict[str, Any], float]:
     """Return a recording, or the fields of epochs and the time in seconds of their first sample."""
     import mne
 
@@ -46,10 +55,27 @@ def read_with_mne(path: Path, ending: str) -> Recording | tuple[dict[str, Any], 
             _set_types(path, ending, raw)
     # EEGLAB's numbers are microvolts by convention.
     stored = "uV" if ending == ".set" else _stored_unit(raw)
-    return Recording(path.name, raw, subject_of(path), unit_of(raw), stored, (path, *sidecars))
+    recording = as_recording(path.name, raw, how)
+    return replace(recording, subject=subject_of(path), stored_unit=stored, files=(path, *sidecars))
 
 
-def unit_of(raw: Any) -> str | None:
+def as_recording(name: str, raw: Any, how: Preparation) -> Recording:
+    """Wrap a ``Raw``, which may be changed. With ``--markers``, that channel gives the events."""
+    if how.markers is not None:
+        (number,) = channel_numbers("markers", [how.markers], raw.ch_names, name)
+        channel, kinds = raw.ch_names[number], raw.get_channel_types()
+        # MNE has converted the codes to volts if the file gives the channel a unit.
+        scale = VOLTS_PER_UNIT.get(_stored_units(raw).get(channel, ""), 1)
+        samples, names = marker_events(np.rint(raw.get_data([number])[0] / scale))
+        notes = raw.annotations
+        notes.delete([n for n, one in enumerate(notes.description) if not NO_EVENT.match(one)])
+        notes.append((samples + raw.first_samp) / raw.info["sfreq"], 0.0, names)
+        triggers = [one for one, kind in zip(raw.ch_names, kinds, strict=True) if kind == "stim"]
+        raw.set_channel_types(dict.fromkeys([channel, *triggers], "misc"), on_unit_change="ignore")
+    return Recording(name, raw, unit=_unit_of(raw))
+
+
+def _unit_of(raw: Any) -> str | None:
     """Return "V" for a ``Raw`` that has EEG or only other voltages, and None for MEG or fNIRS."""
     picks = [n for n, kind in enumerate(raw.get_channel_types()) if kind != "stim"]
     return "V" if "eeg" in raw or is_in_volts(raw.info, picks) else None

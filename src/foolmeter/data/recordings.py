@@ -97,7 +97,7 @@ def from_recordings(name: str, recordings: Iterable[Recording], how: Preparation
     if not found:
         raise InputError(
             f"{listed(eventless, 3)} has no events: neither annotations, markers nor pulses on a "
-            "trigger channel. Add events to it, or cut the epochs yourself and give those."
+            "trigger channel. If a column or channel holds them, name it with --markers."
         )
     if eventless:
         progress.say(f"Leaving out recordings that have no events: {listed(eventless, 6)}.")
@@ -153,12 +153,13 @@ def _cut(
     cutting.load_channels(raw, channels, name)
     factor, unit = _unit(recording, channels, how)
     cutting.filter_and_resample(raw, how, name)
-    x, kept, left_out = cutting.cut(raw, labels, channels, how.window, name)
+    epochs, kept, left_out = cutting.cut(raw, labels, channels, how.window, name)
+    x: np.ndarray = np.array(epochs, np.float64 if how.scaling or factor != 1 else np.float32)
     if kept:
         x, unit = shaping.rescaled(x if factor == 1 else x * factor, unit, how, name)
     bads = [one for one in channels if one in raw.info["bads"]]
     about = how.resample or sfreq, unit, recording.subject, recording.has_names
-    return _Part(x.astype(np.float32, order="C"), kept, left_out, channels, bads, *about)
+    return _Part(x.astype(np.float32, copy=False), kept, left_out, channels, bads, *about)
 
 
 def _check_alike(name: str, channels: list[str], sfreq: float, first: _Part) -> None:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +18,7 @@ from foolmeter.data.labels import NUMBER
 from foolmeter.data.sizes import check_size
 
 _GAPS = re.compile(r"[\s_.-]")
+_THOUSANDS = re.compile(r"(?<=\d)[.,\s](?=\d{3}\b)")
 SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER, ROWS_LOOKED_AT = 1000, 200
 
@@ -39,24 +41,29 @@ def _opened(path: Path) -> Iterator[IO[str]]:
 
 @dataclass(frozen=True)
 class Table:
-    """A table whose header has been found, on the line after those of its ``preamble``.
+    """A table whose header has been found, in the last of the lines that form its ``head``.
 
-    ``first_rows`` holds the cells of some rows below the header, to tell what the columns are.
+    ``first_lines`` are some of the lines below the header, which tell what the columns hold.
     """
 
     path: Path
-    preamble: list[str]
+    head: list[str]
     separator: str
     header: list[str]
-    first_rows: list[list[str]]
+    first_lines: list[str]
+
+    @cached_property
+    def first_rows(self) -> list[list[str]]:
+        return _cells(self.first_lines, self.separator)
 
     @property
     def headings(self) -> list[str]:
         return [heading(cell) for cell in self.header]
 
     def holds_numbers(self, column: int) -> bool:
-        """Whether any of the first rows has a number in this column."""
-        return any(NUMBER.fullmatch(row[column]) for row in self.first_rows if column < len(row))
+        """Whether any of the first rows has a number in this column, however it is grouped."""
+        cells = (row[column] for row in self.first_rows if column < len(row))
+        return any(NUMBER.fullmatch(_THOUSANDS.sub("", cell)) for cell in cells)
 
     def read(self, text: Collection[int]) -> Any:
         """Return the rows as a pandas ``DataFrame``, indexed by line number and column position.
@@ -65,7 +72,7 @@ class Table:
         cell is NaN. Empty rows and repetitions of the header are left out.
         """
         frame = self._parsed(text)
-        frame.index += len(self.preamble) + 2
+        frame.index += len(self.head) + 1
         for column in frame.columns[len(self.header) :]:
             if (extra := stripped(frame.pop(column).dropna()) != "").any():
                 raise self._too_long(extra.idxmax())
@@ -81,7 +88,7 @@ class Table:
         commas = any("," in cell and NUMBER.fullmatch(cell) for r in self.first_rows for cell in r)
         with _opened(self.path) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            for _ in range(len(self.preamble) + 1):
+            for _ in self.head:
                 file.readline()
             try:
                 return pd.read_csv(
@@ -92,19 +99,21 @@ class Table:
                     decimal="," if commas and self.separator != "," else ".",
                     keep_default_na=False,
                     na_values=[""],
-                    skipinitialspace=True,
+                    # Skipping spaces slows pandas down by a fifth, so it is done only if needed.
+                    skipinitialspace=any(f"{self.separator} " in one for one in self.first_lines),
                     skip_blank_lines=False,
                 )
             except pd.errors.ParserError as error:
                 if line := re.search(r"fields in line (\d+)", str(error)):
-                    raise self._too_long(len(self.preamble) + 1 + int(line[1])) from error
+                    raise self._too_long(len(self.head) + int(line[1])) from error
                 raise InputError(f"{self.path} cannot be read as a table: {error}") from error
 
     def _empty_or_header(self, frame: Any) -> list[int]:
         """Return the line numbers of the rows that are empty or repeat the header."""
         # Such a row has no number in a numeric column, so only a few rows need a closer look.
         for column in [n for n in frame.columns if frame[n].dtype.kind in "fiu"]:
-            frame = frame[frame[column].isna()]
+            if (frame := frame[frame[column].isna()]).empty:
+                return []
         named = next(n for n, cell in enumerate(self.header) if cell)
         frame = frame[
             stripped(frame[named]).str.casefold().isin(["", self.header[named].casefold()])
@@ -120,7 +129,7 @@ class Table:
             f"Put quotes around any cell that holds {self.separator!r}."
         )
 
-    def numbers(self, cells: Any, advice: str = "Correct it.") -> np.ndarray:
+    def numbers(self, cells: Any, advice: str = "Write it like -1234.5.") -> np.ndarray:
         """Return a column of `read` as float64. A cell that is blank or no number is refused."""
         import pandas as pd
 
@@ -148,17 +157,24 @@ def stripped(cells: Any) -> Any:
     return cells.astype(object).where(cells.notna(), "").astype(str).str.strip()
 
 
-def find_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """Return the table below the first line whose `heading`s satisfy ``is_header``, if any does."""
-    preamble: list[str] = []
+def find_table(
+    path: Path, is_header: Callable[[list[str]], bool], name_list: str | None = None
+) -> Table | None:
+    """Return the table below the first line whose `heading`s satisfy ``is_header``, if any does.
+
+    ``name_list`` is a pattern for a line that lists the columns within one cell, instead of being
+    a header row. It captures their names, which are separated by spaces.
+    """
+    head: list[str] = []
     with _opened(path) as file:
         for line in islice(file, LINES_ABOVE_HEADER):
-            for separator in SEPARATORS:
-                header = _cells([line], separator)[0]
+            head.append(line)
+            readings = [(one, _cells([line], one)[0]) for one in SEPARATORS]
+            if name_list and (names := re.search(name_list, line)):
+                readings.append((",", names[1].split()))
+            for separator, header in readings:
                 if is_header([heading(cell) for cell in header]):
-                    rows = _cells(list(islice(file, ROWS_LOOKED_AT)), separator)
-                    return Table(path, preamble, separator, header, rows)
-            preamble.append(line)
+                    return Table(path, head, separator, header, list(islice(file, ROWS_LOOKED_AT)))
     return None
 
 

@@ -26,7 +26,7 @@ class Timing:
     """What timestamps show. ``period`` is the time between samples, in the timestamps' unit.
 
     ``gaps`` are the samples that follow lost data or a reset of the clock. ``is_steady`` says that
-    the other steps differ by little more than rounding, so that the period can be trusted as it is.
+    the steps differ by little more than rounding, so that the period can be trusted as it is.
     """
 
     period: float
@@ -35,45 +35,49 @@ class Timing:
 
 
 def timing_of(stamps: np.ndarray) -> Timing | None:
-    """Analyse ``(samples,)`` timestamps. Return None if they do not rise."""
+    """Analyse ``(samples,)`` timestamps. Return None unless they are finite and rise."""
     if len(stamps) < 2 or not np.isfinite(stamps).all():
         return None
-    stamps = stamps - stamps[0]
     steps = np.diff(stamps)
-    if not (period := _rough_period(stamps, steps)) > 0:
+    slope = _median_slope(stamps, np.arange(len(stamps)), 4 * CATCH_UP)
+    # Only the first sample of each burst tells the time. With even steps, that is every sample.
+    firsts = np.flatnonzero(steps > slope / 2) + 1
+    if not slope > 0 or len(firsts) < 2:
         return None
-    # The search for a catch-up must be longer than the bursts in which samples arrive.
-    reach = max(CATCH_UP, 4 * len(steps) // max(1, np.count_nonzero(steps > period / 2)))
-    odd = np.flatnonzero((steps > 1.6 * period) | (steps < -reach * period))
-    lost = np.zeros(len(odd))
-    for _ in range(2 if len(odd) else 0):
-        lost = _lost_time(stamps, odd, period, reach)
-        period = (stamps[-1] - lost.sum()) / len(steps)
-    if not (period := (stamps[-1] - lost.sum()) / len(steps)) > 0:
-        return None
-    uneven = np.count_nonzero(np.abs(steps - period) > 0.75 * period) - np.count_nonzero(lost)
-    gaps = odd[np.abs(lost) > SHORTEST_GAP * period] + 1
-    return Timing(float(period), gaps, uneven <= len(steps) / 100)
-
-
-def _rough_period(stamps: np.ndarray, steps: np.ndarray) -> float:
-    """Return the mean of the ordinary steps, or if samples come in bursts, the median slope."""
-    lag, stride = max(1, min(4 * CATCH_UP, len(steps) // 8)), max(1, len(steps) // 10_000)
-    slope = float(np.median(stamps[lag::stride] - stamps[:-lag:stride])) / lag
-    some = steps[: 100 * CATCH_UP]
+    burst, some = len(steps) // len(firsts), steps[: 100 * CATCH_UP]
     ordinary = some[np.abs(some - slope) < 0.6 * slope]
-    return float(ordinary.mean()) if len(ordinary) > 0.75 * len(some) else slope
+    is_even = len(ordinary) > 0.75 * len(some)
+    period = ordinary.mean() if is_even else _median_slope(stamps, firsts, 4 * CATCH_UP // burst)
+    # The last burst may be cut short, so it is not looked at.
+    reach, (start, end) = max(CATCH_UP, 4 * burst), firsts[[0, -1]]
+    odd = np.flatnonzero((steps > 1.6 * period) | (steps < -reach * period))
+    odd = odd[odd < end - 1]
+    for _ in range(2):
+        lost = _lost_time(stamps, odd, period, reach) if len(odd) else np.zeros(0)
+        period = (stamps[end] - stamps[start] - lost[odd >= start].sum()) / (end - start)
+    if not period > 0:
+        return None
+    uneven = np.count_nonzero(np.abs(steps - period) > 0.75 * period)
+    gaps = odd[np.abs(lost) > SHORTEST_GAP * period] + 1
+    return Timing(float(period), gaps, bool(uneven <= len(steps) / 100))
+
+
+def _median_slope(stamps: np.ndarray, rows: Rows, most_apart: int) -> float:
+    """Return the median time for each sample, between pairs of ``rows`` that lie well apart."""
+    lag, stride = max(1, min(most_apart, len(rows) // 8)), max(1, len(rows) // 10_000)
+    earlier, later = rows[:-lag:stride], rows[lag::stride]
+    return float(np.median((stamps[later] - stamps[earlier]) / (later - earlier)))
 
 
 def _lost_time(stamps: np.ndarray, odd: Rows, period: float, reach: int) -> np.ndarray:
-    """Return, for each of the ``odd`` steps, the delay that the next samples do not make up."""
+    """Return, for each of the ``odd`` steps, the delay that ``reach`` samples do not make up."""
     from scipy.ndimage import minimum_filter1d
 
-    delay = stamps - period * np.arange(len(stamps))
+    delay = stamps - stamps[0] - period * np.arange(len(stamps))
     least_ahead = minimum_filter1d(delay, reach, mode="nearest", origin=-(reach // 2))
     excess, lasting = delay[odd + 1] - delay[odd], least_ahead[odd + 1] - least_ahead[odd]
-    lasting = np.where(lasting > period / 2, np.minimum(lasting, excess), 0)
-    return np.where(excess < 0, excess, lasting)
+    # Less than half a period, either way, is rounding.
+    return np.select([lasting > excess - period / 2, lasting > period / 2], [excess, lasting], 0)
 
 
 def nominal_rate(measured: float, is_steady: bool, device_rates: Sequence[float]) -> float | None:

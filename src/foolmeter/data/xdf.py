@@ -45,6 +45,8 @@ def read_xdf(path: Path, how: Preparation) -> Recording:
     ]
     samples = np.concatenate([np.empty(0, int), *(own for own, _ in found)])
     timing = timing_of(eeg["time_stamps"])
+    if how.markers is not None:
+        kinds = ["misc" if kind == "stim" else kind for kind in kinds]
     info = mne.create_info(names, sfreq, kinds, verbose="error")
     events = [name for _, own in found for name in own]
     raw = annotated_raw(signal, info, samples, events, timing.gaps if timing else ())
@@ -131,7 +133,7 @@ def _channels(stream: Stream) -> tuple[list[str], list[str], list[str]]:
     count = len(stream["time_series"][0])
     described = (_entry(stream["info"], "desc", "channels") or {}).get("channel", [])
     names, kinds, units = [], [], []
-    for number, channel in enumerate(described if len(described) == count else [{}] * count):
+    for number, channel in enumerate(described if len(described) == count else [None] * count):
         name = _entry(channel, "label") or _entry(channel, "name") or str(number)
         kind = heading(_entry(channel, "type")) or "eeg"
         if _TRIGGER.fullmatch(kind) or _TRIGGER.fullmatch(heading(name)):
