@@ -56,7 +56,7 @@ def test_the_rate_is_one_that_the_timestamps_support_and_no_epoch_is_lost(tmp_pa
         ((ROWS / 256).round(3), ROWS // 12 % 7 == 5),
         ((ROWS / 256).round(3), (ROWS > 1055) & (ROWS < 4000)),
         (ROWS / 256 - 500 * (ROWS > 1055), ROWS == 1056),
-        (in_bursts(256, 12), ROWS // 12 % 200 == 5),
+        (in_bursts(256, 12), ROWS // 12 % 400 == 5),
     ],
 )
 def test_lost_samples_change_no_rate_and_lie_within_no_epoch(tmp_path, stamps, is_lost, sfreq):

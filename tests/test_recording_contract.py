@@ -43,6 +43,14 @@ def test_our_epochs_equal_mnes(tmp_path, kind, band, rate):
     assert found["sfreq"] == (rate or RATE) and len(y) >= 3
 
 
+def test_a_biosemi_file_gives_mnes_epochs(real_data):
+    raw = mne.io.read_raw(path := real_data / "eeg/formats/test.bdf", verbose="error")
+    with mne.use_log_level("error"):
+        events = mne.find_events(raw, mask=2**16 - 1)
+        x = mne.Epochs(raw, events, tmin=0, tmax=0.25, baseline=None).get_data("eeg")[..., :-1]
+    np.testing.assert_array_equal(prepare(path)["X"], x.astype(np.float32))
+
+
 @pytest.mark.parametrize("kind", WRITERS)
 def test_the_files_that_were_read_are_listed(tmp_path, kind):
     listed = load_data(WRITERS[kind](tmp_path)[0], Preparation(window=(0, 0.1))).files

@@ -189,10 +189,10 @@ def _rate_and_gaps(
                 f"The timestamps in {path} rise in steps of {timing.period:.3g}, which may be "
                 f"neither seconds nor milliseconds. {ASK_FOR_RATE}"
             )
-        if (sfreq := nominal_rate(measured, timing.is_steady, layout.rates)) is None:
+        if (sfreq := nominal_rate(measured, timing, layout.rates)) is None:
             raise InputError(
                 f"The timestamps in {path} are uneven, perhaps from gaps of lost samples, and give "
-                f"about {measured:.1f} Hz, which is no usual rate. {ASK_FOR_RATE}"
+                f"only roughly {measured:.1f} Hz. {ASK_FOR_RATE}"
             )
     elif abs(measured / sfreq - 1) > 0.2:
         progress.say(f"Reading {path.name} at {sfreq:g} Hz. Its timestamps give {measured:.4g} Hz.")

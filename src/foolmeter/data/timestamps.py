@@ -17,6 +17,8 @@ USUAL_RATES = (100, 125, 128, 160, 200, 220, 250, 256, 300, 500, 512, 600, 1000,
 CLOCK_ERROR = 0.008
 # A delay that is not made up within this many samples is a loss.
 CATCH_UP = 256
+# Bursts this far apart mostly have no loss between them.
+BURSTS_APART = 3
 # A loss of fewer samples than this cannot be told from a slip of the clock.
 SHORTEST_GAP = 2.5
 
@@ -27,11 +29,13 @@ class Timing:
 
     ``gaps`` are the samples that follow lost data or a reset of the clock. ``is_steady`` says that
     the steps differ by little more than rounding, so that the period can be trusted as it is.
+    ``is_doubtful`` says that jitter may hide losses, or that there are too few samples to tell.
     """
 
     period: float
     gaps: Rows
     is_steady: bool
+    is_doubtful: bool
 
 
 def timing_of(stamps: np.ndarray) -> Timing | None:
@@ -40,26 +44,30 @@ def timing_of(stamps: np.ndarray) -> Timing | None:
         return None
     steps = np.diff(stamps)
     slope = _median_slope(stamps, np.arange(len(stamps)), 4 * CATCH_UP)
-    # Only the first sample of each burst tells the time. With even steps, that is every sample.
-    firsts = np.flatnonzero(steps > slope / 2) + 1
-    if not slope > 0 or len(firsts) < 2:
-        return None
-    burst, some = len(steps) // len(firsts), steps[: 100 * CATCH_UP]
+    some = steps[: 100 * CATCH_UP]
     ordinary = some[np.abs(some - slope) < 0.6 * slope]
     is_even = len(ordinary) > 0.75 * len(some)
-    period = ordinary.mean() if is_even else _median_slope(stamps, firsts, 4 * CATCH_UP // burst)
+    # Only the first sample of each burst tells the time. With even steps, that is every sample.
+    firsts = np.flatnonzero(steps > (0.4 if is_even else 1.25) * slope) + 1
+    if not slope > 0 or len(firsts) < 2:
+        return None
+    burst = len(steps) // len(firsts)
+    period = ordinary.mean() if is_even else _median_slope(stamps, firsts, BURSTS_APART)
     # The last burst may be cut short, so it is not looked at.
     reach, (start, end) = max(CATCH_UP, 4 * burst), firsts[[0, -1]]
     odd = np.flatnonzero((steps > 1.6 * period) | (steps < -reach * period))
     odd = odd[odd < end - 1]
-    for _ in range(2):
-        lost = _lost_time(stamps, odd, period, reach) if len(odd) else np.zeros(0)
+    for _ in range(3):
+        lost = _lost_time(stamps, odd, period, reach, burst) if len(odd) else np.zeros(0)
         period = (stamps[end] - stamps[start] - lost[odd >= start].sum()) / (end - start)
     if not period > 0:
         return None
     uneven = np.count_nonzero(np.abs(steps - period) > 0.75 * period)
     gaps = odd[np.abs(lost) > SHORTEST_GAP * period] + 1
-    return Timing(float(period), gaps, bool(uneven <= len(steps) / 100))
+    few = len(steps) / 100
+    is_jittery = uneven - np.count_nonzero(lost[steps[odd] - lost < 2 * period]) > few
+    is_lossy = np.abs(lost).sum() > period * few / 2 or len(steps) < 2 * reach
+    return Timing(float(period), gaps, bool(uneven <= few), bool(is_jittery and is_lossy))
 
 
 def _median_slope(stamps: np.ndarray, rows: Rows, most_apart: int) -> float:
@@ -69,18 +77,19 @@ def _median_slope(stamps: np.ndarray, rows: Rows, most_apart: int) -> float:
     return float(np.median((stamps[later] - stamps[earlier]) / (later - earlier)))
 
 
-def _lost_time(stamps: np.ndarray, odd: Rows, period: float, reach: int) -> np.ndarray:
+def _lost_time(stamps: np.ndarray, odd: Rows, period: float, reach: int, burst: int) -> np.ndarray:
     """Return, for each of the ``odd`` steps, the delay that ``reach`` samples do not make up."""
     from scipy.ndimage import minimum_filter1d
 
     delay = stamps - stamps[0] - period * np.arange(len(stamps))
     least_ahead = minimum_filter1d(delay, reach, mode="nearest", origin=-(reach // 2))
     excess, lasting = delay[odd + 1] - delay[odd], least_ahead[odd + 1] - least_ahead[odd]
-    # Less than half a period, either way, is rounding.
-    return np.select([lasting > excess - period / 2, lasting > period / 2], [excess, lasting], 0)
+    # A difference of less than half a period is rounding, and a small part of a burst is jitter.
+    is_whole, is_part = lasting > excess - period / 2, lasting > max(0.5, 0.4 * burst) * period
+    return np.select([is_whole, is_part], [excess, lasting], 0)
 
 
-def nominal_rate(measured: float, is_steady: bool, device_rates: Sequence[float]) -> float | None:
+def nominal_rate(measured: float, timing: Timing, device_rates: Sequence[float]) -> float | None:
     """Return the rate in Hz that a ``measured`` one supports, or None if it supports none.
 
     That is one of the device's rates or a usual one, within a clock's error. Steady timestamps may
@@ -93,8 +102,8 @@ def nominal_rate(measured: float, is_steady: bool, device_rates: Sequence[float]
 
     if rate := nearest(device_rates, CLOCK_ERROR):
         return rate
-    if not is_steady:
-        return None if device_rates else nearest(USUAL_RATES, CLOCK_ERROR)
+    if not timing.is_steady:
+        return None if device_rates or timing.is_doubtful else nearest(USUAL_RATES, CLOCK_ERROR)
     whole = [max(1, round(measured))]
-    exact = nearest(USUAL_RATES, 1e-3) or nearest(whole, 2e-4)
+    exact = nearest(USUAL_RATES, 3e-3) or (None if len(timing.gaps) else nearest(whole, 2e-4))
     return exact or nearest(USUAL_RATES, CLOCK_ERROR) or nearest(whole, 1e-3) or round(measured, 2)
