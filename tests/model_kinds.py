@@ -154,6 +154,12 @@ for name, pack in PACKS.items():
 
 
 @kind
+def function_of_two_outputs_behind_an_input_scale(_):
+    case = returning(PACKS["(features, logits)"], as_function=True)
+    return Kind(case.model, (case.data[0] / 4, case.data[1]), case.own, {"input_scale": "4"})
+
+
+@kind
 def module_with_a_threshold_of_its_own(_):
     module = Returning(lambda f, z: {"label": (z.diff()[:, 0] > 0.2).long(), "logits": z}, 2)
     x, y = noisy(2)
@@ -184,6 +190,7 @@ def our_own_file(folder):
 
     _, x, y = problem()
     foolmeter.train("shallow", (x, y), folder / "m.safetensors", epochs=2, quiet=True)
+    _, x, y = problem(seed=1)
     own = foolmeter.load_classifier(folder / "m.safetensors")(torch.tensor(x)).argmax(1)
     return Kind(folder / "m.safetensors", (x, y), own)
 

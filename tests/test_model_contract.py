@@ -5,17 +5,17 @@ import pytest
 import torch
 
 from tests.model_kinds import KINDS, reading_of
+from tests.toys import audit, shards
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def clean_labels(case, access):
-    """Return the label that is judged for each input, as text."""
-    reading, x = reading_of(case.model, case.data, access, **case.options)
-    with torch.no_grad():
-        numbers = (reading.decide or reading)(x).labels
+    """Return the clean label that an audit records for each input, as text."""
+    numbers = shards(audit(case.model, case.data, access=access, **case.options))["before"]
     assert numbers.min() >= 0
-    return [reading.classes.labels[number] for number in numbers]
+    classes = reading_of(case.model, case.data, access, **case.options)[0].classes
+    return [classes.labels[number] for number in numbers]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -10,6 +10,7 @@ import onnx
 import pytest
 import torch
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -80,6 +81,10 @@ def forest(w):
     return make_pipeline(*steps).fit(np.tile(w, 2), [0, 0, 1, 1])
 
 
+def neighbours(w):
+    return KNeighborsClassifier(1, algorithm="kd_tree").fit(np.tile(w, 2), [0, 0, 1, 1])
+
+
 def perceptron(w):
     estimator = MLPClassifier(2, max_iter=1, random_state=0).fit(np.tile(W, 2), [0, 0, 1, 1])
     estimator.coefs_[0] = w
@@ -97,6 +102,7 @@ BUILDERS = {
     "module attribute": Unregistered,
     "modules in a list": ensemble,
     "forest": forest,
+    "neighbours": neighbours,
     "estimator in a closure": perceptron,
 }
 

@@ -51,7 +51,7 @@ def test_class_folders_may_be_named_by_number_wordnet_id_or_name(real_data, tmp_
         assert audit(MOBILENET, tmp_path / folder).clean.accuracy == 1
 
 
-def test_a_zero_perturbation_fools_nothing(real_data):
+def test_a_zero_perturbation_is_a_failed_attack(real_data):
     bound = {"norm": "l2", "eps": "5%"}
     generator = foolmeter.train_generator(
         np.full((2, 3, 32, 32), 0.5), MOBILENET, steps=1, quiet=True, **bound
@@ -61,7 +61,7 @@ def test_a_zero_perturbation_fools_nothing(real_data):
     run = audit(
         MOBILENET, real_data / "images/eval", attack="wgap", generator=generator, limit=16, **bound
     ).runs[0]
-    assert (run.flip_rate, run.distortion.linf) == (0, 0)
+    assert run.failure and run.flip_rate is None
 
 
 def test_an_unknown_timm_name_is_bad_input():

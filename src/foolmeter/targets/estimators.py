@@ -38,8 +38,7 @@ def from_estimator(name: str, estimator: Any, scores: bool, output: str | None =
     estimator = _refitted(estimator)
     final = _final_step(estimator)
     require_classifier(name, estimator)
-    labels = tuple(label_text(label) for label in getattr(estimator, "classes_", ()))
-    classes = Classes(labels, labels) if len(labels) > 1 else None
+    classes = classes_of(estimator)
     predict = _on_batches(estimator.predict, estimator)
     own_decision = None if _largest_score_wins(final) else predict
     key = fingerprint(estimator)
@@ -57,6 +56,12 @@ def from_estimator(name: str, estimator: Any, scores: bool, output: str | None =
         function = _on_batches(score, estimator)
         return Model(name, function, own_decision, source_key=key, classes=classes)
     return Model(name, predict, source_key=key, classes=classes)
+
+
+def classes_of(estimator: Any) -> Classes | None:
+    """Return an estimator's classes in the order of its score columns, if it lists them."""
+    labels = tuple(label_text(label) for label in getattr(estimator, "classes_", ()))
+    return Classes(labels, labels) if len(labels) > 1 else None
 
 
 def require_classifier(name: str, estimator: Any) -> None:

@@ -27,7 +27,7 @@ ENTRY_POINTS = {"__call__", "forward", "predict", "predict_proba", "decision_fun
 WRITERS = {"save", "savez", "savez_compressed", "savemat", "save_file", "dump", "tofile", "write"}
 # Attributes of fitted estimators that describe the training run, and differ when it is repeated.
 TRAINING_RECORDS = {"cv_results_", "refit_time_", "history_", "optimizer_", "callbacks_"}
-TRAINING_RECORDS |= {"callbacks", "memory"}
+TRAINING_RECORDS |= {"callbacks", "memory", "random_state", "_random_seed"}
 MODULE_INTERNALS = set(vars(nn.Module())) - {"_forward_hooks", "_forward_pre_hooks"}
 PLAIN = (bool, int, float, complex, str, np.generic)
 
@@ -188,7 +188,7 @@ class _Walk:
         state |= getattr(value, "__dict__", {})
         if isinstance(value, nn.Module):
             self._module(value, state, depth)
-        elif fitted and not state and package == "sklearn":  # compiled, as a tree is
+        elif not state and kind.__module__.startswith("sklearn.tree."):  # a compiled tree
             self.visit(value.__getstate__(), depth, fitted)
         else:
             is_fitted = not users and (fitted or hasattr(kind, "get_params"))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.models.classifier import Classifier, classifier_with, load_classifier
-from foolmeter.targets.estimators import from_estimator, require_classifier
+from foolmeter.targets.estimators import classes_of, from_estimator, require_classifier
 from foolmeter.targets.file_keys import weights_key
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.hugging_face import from_hugging_face, load_hugging_face
@@ -23,6 +23,8 @@ from foolmeter.targets.outputs import OutputChoice
 from foolmeter.targets.python_file import object_from
 from foolmeter.targets.saved import PICKLED, read_saved
 from foolmeter.targets.timm_models import is_timm_folder, load_timm, rebuild_timm
+
+ESTIMATOR_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
 def load_model(model: Any, loading: Loading) -> Model:
@@ -109,11 +111,17 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if hasattr(model, "predict"):
         return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        if getattr(model, "__name__", "") == "predict" and hasattr(model, "__self__"):
+        classes = None
+        if inspect.ismethod(model) and model.__name__ in ESTIMATOR_METHODS:
             require_classifier(name, model.__self__)
+            classes = classes_of(model.__self__)
         key = key_of(fingerprint(model), loading.output)
         return Model(
-            name, model, source_key=key, choice=OutputChoice(loading.output, loading.scores)
+            name,
+            model,
+            source_key=key,
+            classes=classes,
+            choice=OutputChoice(loading.output, loading.scores),
         )
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "

@@ -69,6 +69,7 @@ class Model:
     input_scale: str | None = None
     _factor: float = 1.0
     _channels: int | None = None
+    _inner: "Model | None" = None
 
     @classmethod
     def of_module(
@@ -127,6 +128,7 @@ class Model:
             choice=OutputChoice(),
             _factor=1.0,
             _channels=None,
+            _inner=self,
         )
 
     def layouts(self, x: Tensor) -> Iterator[str]:
@@ -172,15 +174,20 @@ class Model:
             )
         self._check_channel_names(data)
         self._factor = unit_factor(domain.unit, self.unit)
-        n_classes = data.classes and len(data.classes)
-        self.choice = replace(self.choice, n_classes=n_classes or None)
         if self.network is not None:
             self.network.scale = self._factor
-            for layer in self.network.modules():
-                if isinstance(layer, Networked):
-                    layer.choice = replace(layer.choice, n_classes=self.choice.n_classes)
-                elif isinstance(layer, Preprocessed):
-                    layer.copy_for(data.shape[1:])  # an export to ONNX cannot measure it later
+        self._expect(data)
+
+    def _expect(self, data: Samples) -> None:
+        """Tell the model, and any that it stands in front of, about the classes and image size."""
+        n_classes = None if data.classes is None else len(data.classes)
+        self.choice = replace(self.choice, n_classes=n_classes)
+        if (network := self.network) is not None:
+            network.choice = replace(network.choice, n_classes=n_classes)
+            if isinstance(network.module, Preprocessed):
+                network.module.copy_for(data.shape[1:])  # an export to ONNX cannot measure it later
+        if self._inner is not None:
+            self._inner._expect(data)
 
     def _fit_shape(self, wanted: tuple[int | None, ...], data: Samples) -> None:
         shape = data.shape

@@ -10,7 +10,7 @@ LUMA = (19595, 38470, 7471)  # Pillow's weights for red, green and blue, in 6553
 GRID_TOLERANCE = 1e-4  # in grey levels; float32 errs by up to 2e-5
 
 
-def is_8_bit(x: Tensor) -> Tensor:
+def _is_8_bit(x: Tensor) -> Tensor:
     """Say for each image whether an 8-bit file could hold it. The result has shape ``(n,)``."""
     levels = x.detach().flatten(1) * GREY_LEVELS
     return levels.round().clamp_(0, GREY_LEVELS).sub_(levels).abs_().amax(1) < GRID_TOLERANCE
@@ -30,4 +30,4 @@ def with_channels(x: Tensor, channels: int | None) -> Tensor:
     grey = (x * weights).sum(1, keepdim=True)
     levels = ((x.detach() * GREY_LEVELS).round() * weights).sum(1, keepdim=True)
     rounded = (levels + 0.5).floor() / GREY_LEVELS + (grey - grey.detach())
-    return torch.where(is_8_bit(x)[:, None, None, None], rounded, grey)
+    return torch.where(_is_8_bit(x)[:, None, None, None], rounded, grey)

@@ -12,7 +12,7 @@ from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.spatial import per_channel
-from foolmeter.targets.pixels import is_8_bit
+from foolmeter.targets.pixels import GRID_TOLERANCE
 from foolmeter.targets.processor_copy import Colours, Geometry, measure_colours, measure_geometry
 
 # A processor is first measured on a landscape image of this size, which shows any crop.
@@ -57,10 +57,12 @@ class _Recolour(Normalise):
         eye = torch.eye(*colours.mix.shape)
         self.mixes = len(eye) != eye.shape[1] or not torch.allclose(colours.mix, eye, atol=1e-4)
 
+    def mixed(self, x: Tensor) -> Tensor:
+        """Mix the channels of a batch, without normalising it."""
+        return torch.einsum("oc,nchw->nohw", self.mix.to(x), x) if self.mixes else x
+
     def forward(self, x: Tensor) -> Tensor:
-        if self.mixes:
-            x = torch.einsum("oc,nchw->nohw", self.mix.to(x), x)
-        return super().forward(x)
+        return super().forward(self.mixed(x))
 
 
 class Preprocessed(Resizing):
@@ -94,6 +96,7 @@ class Preprocessed(Resizing):
 
     def forward(self, x: Tensor) -> Tensor:
         recolour, network = self.body.children()
+        assert isinstance(recolour, _Recolour)
         sides = tuple(x.shape[2:])
         if x.requires_grad or torch.compiler.is_compiling():
             if (copy := self.copy_for(sides)) is None:
@@ -103,10 +106,15 @@ class Preprocessed(Resizing):
                     "and scale colours. Use black-box attacks, and another model as a surrogate."
                 )
             return self.body(copy(x))
-        levels = (x.float() * GREY_LEVELS).round_().clamp_(0, GREY_LEVELS)
+        remainder = x.float() * GREY_LEVELS
+        levels = remainder.round().clamp_(0, GREY_LEVELS)
         given = self._processor(levels.to(torch.uint8).cpu().numpy()).to(x)
-        between = ~is_8_bit(x)
+        remainder = remainder.sub_(levels)
+        between = (
+            torch.maximum(remainder.amax((1, 2, 3)), -remainder.amin((1, 2, 3))) > GRID_TOLERANCE
+        )
         if between.any() and (copy := self.copy_for(sides)) is not None:
-            remainder = copy.linear(x[between] - levels[between].to(x) / GREY_LEVELS)
-            given[between] += recolour(remainder) - recolour(torch.zeros_like(remainder[:1]))
+            change = recolour.mixed(copy.linear(remainder.to(x)))
+            gains = between[:, None] / (GREY_LEVELS * recolour.std.to(x))
+            given = given.addcmul(change, gains[..., None, None])
         return network(given.contiguous(memory_format=torch.channels_last))

@@ -195,13 +195,14 @@ def _paired_reading(
                     agreed = int((torch.tensor(found) == scores.argmax(1)).sum())
                     candidates.append((agreed, replace(reading, index=index)))
                     break
-    # A threshold makes labels disagree with the largest score too, so only a near-perfect match
-    # overrules the scores as they are given.
+    # With two classes, a threshold also makes labels disagree with the largest score, so only a
+    # near-perfect match overrules the scores as they are given.
     for agreed, reading in candidates:
         if agreed >= 0.95 * len(own) and _is_consistent(reading, values, own):
             return reading
     if candidates:
-        return candidates[0][1]
+        binary = len(candidates[0][1].classes) == 2
+        return (candidates[0] if binary else max(candidates, key=lambda one: one[0]))[1]
     classes = _columns(max(output.shape[1], 2), model, data, named)
     largest = unnamed.log_probabilities(values).argmax(1).tolist()
     if len(set(zip(own, largest, strict=True))) == len(set(own)) == len(set(largest)):
