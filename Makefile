@@ -3,8 +3,8 @@ BIN := .venv/bin
 
 LOWEST := .venv-lowest/bin
 LOWEST_EXTRAS := timm,huggingface,skops,moabb,bids,xdf,export,dask
-LOWEST_TESTS := platforms server workers model_files models recordings image_data signal_data \
-	export report
+LOWEST_TESTS := platforms server workers model_files model_contract model_preprocessing \
+	model_refusals recordings image_data signal_data export report
 
 .PHONY: demo test lint lowest mlserver benchmark
 
@@ -21,12 +21,12 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 # Run the demo and a fast subset of the tests on the lowest declared version of each direct
-# dependency. Two tests are left out: one needs braindecode, and one a newer MNE for its own set-up.
+# dependency. The tests left out need braindecode, or a newer MNE for their own set-up.
 lowest: .venv-lowest/.installed
 	rm -rf .venv-lowest/demo
 	OMP_NUM_THREADS=1 $(LOWEST)/foolmeter demo eeg --out .venv-lowest/demo
 	FOOLMETER_LOWEST=1 OMP_NUM_THREADS=1 $(LOWEST)/pytest -n auto --maxprocesses 4 --dist worksteal \
-		-k "not braindecode and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/test_%.py) \
+		-k "not braindecode and not decoding and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/test_%.py) \
 		tests/test_harden.py::test_our_file_and_onnx_stand_alone_in_any_unit
 
 # torchattacks pins an old requests, which it does not need here.
@@ -49,7 +49,7 @@ mlserver: .venv-mlserver/bin/mlserver
 	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct \
 		--editable ".[$(LOWEST_EXTRAS)]"
 	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python \
-		edfio hypothesis pytest pytest-xdist skl2onnx
+		edfio hypothesis pytest pytest-xdist skl2onnx skorch
 	touch $@
 
 $(BIN)/pip:

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from foolmeter import InputError, ModelError
 from foolmeter.core.errors import FoolmeterError
-from foolmeter.jobs.store import Store
+from foolmeter.jobs.store import Store, opened
 from foolmeter.workers.cluster import DaskPool
 from foolmeter.workers.graph import Job, WorkerError, carry_out
 from foolmeter.workers.local import wait_for_exit
@@ -187,7 +187,7 @@ def test_two_workers_never_do_one_task_twice(tmp_path):
         both.wait()
         return Store(tmp_path, shared=True).task("tasks/one", work).name
 
-    with ThreadPoolExecutor(2) as pool:
+    with opened(tmp_path), ThreadPoolExecutor(2) as pool:
         assert list(pool.map(take, range(2))) == ["tasks/one.npz"] * 2
     assert len(done) == 1
 

@@ -60,9 +60,9 @@ class DaskPool:
             raise self._lost("closed the connection")
         try:
             has_workers = bool(self._client.nthreads(callback_timeout=SECONDS_TO_ANSWER))
-        except TimeoutError as error:
-            raise self._lost(f"has not answered for {SECONDS_TO_ANSWER:g} s") from error
         except (OSError, RuntimeError) as error:
+            if isinstance(error, TimeoutError) and self._connected():
+                raise self._lost(f"has not answered for {SECONDS_TO_ANSWER:g} s") from error
             raise self._lost("closed the connection") from error
         if self._had_workers and not has_workers:
             progress.warn("The scheduler has no worker. Waiting for one.")
