@@ -3,10 +3,12 @@ BIN := .venv/bin
 
 LOWEST := .venv-lowest/bin
 LOWEST_EXTRAS := timm,huggingface,skops,moabb,bids,xdf,export,dask
-LOWEST_TESTS := platforms server workers model_files models recordings image_data signal_data \
-	export report
+LOWEST_TESTS := runtime/test_platforms runtime/test_workers targets/test_server \
+	targets/test_model_files targets/test_model_contract targets/test_model_preprocessing \
+	targets/test_model_refusals data/test_recordings data/test_image_data data/test_signal_data \
+	report/test_export report/test_report
 
-.PHONY: demo test lint lowest mlserver benchmark
+.PHONY: demo test lint docs lowest mlserver benchmark
 
 demo: .venv/.installed
 	$(BIN)/foolmeter demo eeg --out demo
@@ -20,14 +22,18 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Build the manual as a site in site/. Any warning is an error.
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict
+
 # Run the demo and a fast subset of the tests on the lowest declared version of each direct
-# dependency. Two tests are left out: one needs braindecode, and one a newer MNE for its own set-up.
+# dependency. The tests left out need braindecode, or a newer MNE for their own set-up.
 lowest: .venv-lowest/.installed
 	rm -rf .venv-lowest/demo
 	OMP_NUM_THREADS=1 $(LOWEST)/foolmeter demo eeg --out .venv-lowest/demo
 	FOOLMETER_LOWEST=1 OMP_NUM_THREADS=1 $(LOWEST)/pytest -n auto --maxprocesses 4 --dist worksteal \
-		-k "not braindecode and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/test_%.py) \
-		tests/test_harden.py::test_our_file_and_onnx_stand_alone_in_any_unit
+		-k "not braindecode and not decoding and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/%.py) \
+		tests/training/test_harden.py::test_our_file_and_onnx_stand_alone_in_any_unit
 
 # torchattacks pins an old requests, which it does not need here.
 benchmark: .venv/.installed
@@ -49,7 +55,7 @@ mlserver: .venv-mlserver/bin/mlserver
 	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python --resolution lowest-direct \
 		--editable ".[$(LOWEST_EXTRAS)]"
 	$(LOWEST)/uv pip install --quiet --python $(LOWEST)/python \
-		edfio hypothesis pytest pytest-xdist skl2onnx
+		edfio hypothesis pytest pytest-xdist skl2onnx skorch
 	touch $@
 
 $(BIN)/pip:

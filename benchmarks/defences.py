@@ -12,12 +12,12 @@ import torch
 from common import WORK, data_path, record, run_cells
 
 import foolmeter
-from foolmeter.attacks.ascent import FGSM, Goal
+from foolmeter.attacks.ascent import ONE_STEP, Goal
 from foolmeter.core.eps import constraint_for
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.defences.files import read_hardened
-from foolmeter.defences.fixed import JPEG, Randomization
+from foolmeter.defences.layers import JPEGLayer, RandomizationLayer
 from foolmeter.targets.load import load_model
 from foolmeter.targets.loading import Loading
 
@@ -82,7 +82,7 @@ def oblivious(count, attacks, fronts):
         x, row = data.read(positions), {}
         made = {name: attack(x) for name, attack in attacks.items()}
         for title, front in fronts.items():
-            votes = VOTES if isinstance(front, Randomization) else 1
+            votes = VOTES if isinstance(front, RandomizationLayer) else 1
 
             def labels(batch, front=front, votes=votes):
                 return sum(model(front(batch)).softmax(1) for _ in range(votes)).argmax(1)
@@ -107,10 +107,10 @@ def fgsm(count):
 
     def attack(scores):
         return lambda x: bound.settle(
-            x, FGSM([Goal(scores, torch.full((len(x),), -1))], x, bound, stream())
+            x, ONE_STEP([Goal(scores, torch.full((len(x),), -1))], x, bound, stream())
         )
 
-    fronts = {"none": torch.nn.Identity(), "jpeg:75": JPEG(75)}
+    fronts = {"none": torch.nn.Identity(), "jpeg:75": JPEGLayer(75)}
     fronts |= {name: read_hardened(FOLDER / f"{name}.safetensors").front for name in TRAINED}
     return oblivious(
         count, {"own": attack(network(INCEPTION)), "resnet": attack(network(RESNET))}, fronts
@@ -122,7 +122,7 @@ def generator(count):
     fast = foolmeter.load_generator(WORK / "generators/fast-30min.safetensors")
     with seeded(stream()):
         return oblivious(
-            count, {"fast": fast}, {"jpeg:75": JPEG(75), "randomization": Randomization()}
+            count, {"fast": fast}, {"jpeg:75": JPEGLayer(75), "randomization": RandomizationLayer()}
         )
 
 

@@ -7,25 +7,41 @@ import numpy as np
 import torch
 from eeg_targets import everything
 
-from foolmeter.attacks.ascent import FGSM
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks import Jacobian, Substitute, Synthesis
+from foolmeter.attacks.ascent import ONE_STEP
+from foolmeter.attacks.base import Threat
 from foolmeter.attacks.substitute.committee import CommitteeSubstitute
-from foolmeter.attacks.substitute.jacobian import Jacobian
+from foolmeter.attacks.substitute.jacobian import JacobianQueries
+from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.attacks.substitute.single import PASSES, SingleNetwork
 
-OURS = ATTACKS["substitute"](Choices(is_image=False))
+OURS = Substitute().learner(Threat(is_image=False))
 
 
 def published(name, architecture):
-    return ATTACKS[name](Choices(is_image=False, substitute=architecture))
+    return {"jacobian": Jacobian, "synthesis": Synthesis}[name](architecture=architecture)
 
 
-def varied(attack, **changes):
-    return replace(attack, extraction=replace(attack.extraction, **changes))
+@dataclass(kw_only=True)
+class Varied(Substitute):
+    """Our attack with another way of learning, or with one step in place of four."""
+
+    extraction: Extraction = OURS
+    one_step: bool = False
+
+    def learner(self, threat):
+        return self.extraction
+
+    def _ascent(self, resources):
+        return ONE_STEP if self.one_step else super()._ascent(resources)
+
+
+def varied(**changes):
+    return Varied(extraction=replace(OURS, **changes))
 
 
 @dataclass(frozen=True)
-class RealEpochs(Jacobian):
+class RealEpochs(JacobianQueries):
     """The control that the paper lacks: spend every label on the pool, and discard none."""
 
     def first_size(self, budget):
@@ -62,21 +78,21 @@ class Shallower(CommitteeSubstitute):
 
 
 def with_queries(**changes):
-    return varied(OURS, strategy=replace(OURS.extraction.strategy, **changes))
+    return varied(strategy=replace(OURS.strategy, **changes))
 
 
 ABLATIONS = {
-    "substitute": OURS,
-    "one EEGNet for the committee": varied(OURS, kind=SingleNetwork("eegnet")),
-    "equal trust": varied(OURS, kind=EqualTrust()),
-    "no whitening": varied(OURS, kind=Unwhitened()),
-    "no DeepCNN": varied(OURS, kind=Shallower()),
+    "substitute": Substitute(),
+    "one EEGNet for the committee": varied(kind=SingleNetwork("eegnet")),
+    "equal trust": varied(kind=EqualTrust()),
+    "no whitening": varied(kind=Unwhitened()),
+    "no DeepCNN": varied(kind=Shallower()),
     "rounds of 100": with_queries(first=100, smallest_round=100),
     "not moved to the boundary": with_queries(newton_steps=0),
     "no remixing or noise": with_queries(stretch=0.0, noise=0.0),
-    "one step": replace(OURS, ascent=FGSM),
+    "one step": Varied(one_step=True),
 }
-REAL_EPOCHS = varied(published("jacobian", "eegnet"), strategy=RealEpochs())
+REAL_EPOCHS = Varied(extraction=Extraction(SingleNetwork("eegnet"), RealEpochs()), one_step=True)
 
 
 def copycat(target, queries, seed):

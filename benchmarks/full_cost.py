@@ -17,7 +17,7 @@ from foolmeter.attacks.generative.training import GeneratorTraining, fit_generat
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.streams import stream
 from foolmeter.core.training import TrainingLength
-from foolmeter.defences.catalogue import defence_named
+from foolmeter.defences import ComDefend, Denoiser
 from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.evaluation.surrogates import as_surrogate
 from foolmeter.models.classifier import ARCHITECTURES
@@ -115,7 +115,7 @@ def wgap_tasks():
         yield 1, size.steps[method.recipe] * paces[kind]
     query = {}
     for name in ("denoiser", "comdefend"):
-        defence = defence_training.design(defence_named(name, data), "published", False, data)
+        defence = (ComDefend if name == "comdefend" else Denoiser)(size="published").spec(data)
         training = DefenceTraining(
             data, Constraint(data.domain, "linf", 8 / 255), TrainingLength(3), cpu
         )

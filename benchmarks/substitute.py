@@ -12,11 +12,8 @@ import json
 import multiprocessing
 import os
 import time
-from dataclasses import replace
 from functools import cache
 from itertools import product
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -24,14 +21,9 @@ from common import WORK
 from eeg_rivals import ABLATIONS, REAL_EPOCHS, copycat, published
 from eeg_targets import REPORTED, TUNING, load_target
 
+import foolmeter
 from foolmeter.attacks.references import WhiteBox
-from foolmeter.auditing.audited_model import AuditedModel
-from foolmeter.auditing.options import read_options
-from foolmeter.auditing.runner import execute
-from foolmeter.auditing.setup import open_case, read_setup
-from foolmeter.core import progress
 from foolmeter.core.files import write_text
-from foolmeter.runtime.store import opened
 
 CELLS = WORK / "substitute"
 SEEDS = 0, 1, 2
@@ -65,16 +57,13 @@ def flip_rates(target, attack, budget, seed):
     pool = target.pool.take(np.random.default_rng(seed).permutation(len(target.pool))[:POOL])
     if attack is REAL_EPOCHS:
         budget = min(budget, len(pool))
-    options = {"attack": "synthesis", "pool": pool, "queries": budget, "eps": target.eps}
-    setup = read_setup(target.model, target.audited, read_options(options | {"seed": seed}))
-    with TemporaryDirectory() as folder, opened(Path(folder)) as store, progress.muted():
-        bench = AuditedModel(open_case(setup, store), store)
-        result = execute(bench, replace(setup.runs[0], attack=attack, sweeps_eps=False))
-        if result.failure:
-            return {budget: 0.0}, 0.0
-        afters = result.by_queries | {result.learnt.queries: result.column("after")}
-        rates = {n: float((after != bench.before).mean()) for n, after in afters.items()}
-        return rates, result.learnt.seconds
+    options = {"pool": pool, "queries": budget, "eps": target.eps, "seed": seed, "quiet": True}
+    (run,) = foolmeter.audit(target.model, target.audited, attack=attack, **options).runs
+    if run.failure:
+        return {budget: 0.0}, 0.0
+    return {point.queries: point.flip_rate for point in run.by_queries} or {
+        0: run.flip_rate
+    }, run.seconds
 
 
 def path_of(cell):

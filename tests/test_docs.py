@@ -102,13 +102,13 @@ def test_the_commands_of_the_readme_and_the_defences_run(desk, real_data, cli):
 def test_the_reproduction_commands_ask_for_what_they_say(cli, monkeypatch):
     """They are run whole in test_reproduce.py, at the smoke size."""
 
-    def stop(request, root):
-        raise foolmeter.InputError(f"{request.paper} {request.size} {request.data}")
+    def stop(options, root):
+        raise foolmeter.InputError(f"{options.paper} {options.size} {options.data}")
 
     monkeypatch.setattr("foolmeter.papers.reproduce.run_reproduction", stop)
     monkeypatch.setattr("foolmeter.api.opened", lambda folder: nullcontext(Store(folder)))
     printed = [cli(*words)[1] for words in commands("docs/reproducing.md")]
-    assert printed == ["Error: eeg smoke ()", "Error: wgap small ('images/',)"]
+    assert printed == ["Error: eeg None ()", "Error: wgap small ('images/',)"]
 
 
 @pytest.mark.filterwarnings("ignore")

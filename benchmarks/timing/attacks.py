@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 import foolmeter
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.registry import ATTACKS
 from timing.peers import Peers
 from timing.workloads import IMAGES, LARGE, MANY, MIDDLING, ONE, PHOTOS, SIGNALS, THUMBNAILS, WIDE
 
@@ -16,7 +16,7 @@ VARIANTS = ("rgf-d", "prgf-full", "prgf-average", "gap", "jacobian", "universal"
 
 
 def _jobs(attack, load):
-    model, needs = load.model, ATTACKS[attack](Choices(False)).needs
+    model, needs = load.model, ATTACKS[attack].needs
     options = {"attack": attack, "eps": load.eps, "queries_per_input": load.queries}
     options |= {
         "queries": 16 if load in (WIDE, PHOTOS, LARGE) else ONE_OFF_QUERIES,

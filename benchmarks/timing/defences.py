@@ -14,10 +14,10 @@ from foolmeter.core.constraints import Constraint
 from foolmeter.core.training import TrainingLength
 from foolmeter.data.load import load_data
 from foolmeter.defences.adversarial import BATCH, INNER, train_adversarially
-from foolmeter.defences.catalogue import KINDS, defence_named
+from foolmeter.defences.built_in import defence_named
 from foolmeter.defences.schedule import DefenceTraining
+from foolmeter.defences.spec import INPUTS
 from foolmeter.targets.model import TorchModel
-from foolmeter.training.defence import design
 from timing.clocks import training_the_model
 from timing.workloads import MANY, WIDE, Images, Signals
 
@@ -28,7 +28,7 @@ TRAINED = Signals(4, 128, 2, STEPS * BATCH, 0)
 
 def _applied(name, load):
     data = load_data({"X": load.x, "sfreq": 250})
-    defence, x = design(defence_named(name, data), "small", False, data), torch.from_numpy(load.x)
+    defence, x = defence_named(name, data).spec(data), torch.from_numpy(load.x)
 
     @torch.no_grad()
     def ours():
@@ -80,7 +80,7 @@ def _trades():
 
 
 def cases():
-    for name, kind in KINDS.items():
-        for load in [load for noun in kind.data for load in LOADS[noun] if name != "adversarial"]:
+    for name, nouns in INPUTS.items():
+        for load in [load for noun in nouns for load in LOADS[noun] if name != "adversarial"]:
             yield "defence", name, load, partial(_applied, name, load)
     yield "defence", "adversarial", TRAINED, _trades

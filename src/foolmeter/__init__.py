@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from foolmeter import defences as defences
     from foolmeter import models as models
     from foolmeter.api import audit as audit
+    from foolmeter.api import harden as harden
     from foolmeter.api import reproduce as reproduce
     from foolmeter.auditing.check import check as check
     from foolmeter.core.errors import InputError as InputError
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from foolmeter.report.folder import load_report as load_report
     from foolmeter.training.classifier import train as train
     from foolmeter.training.generator import train_generator as train_generator
-    from foolmeter.api import harden as harden
 
 # Each name is imported on first use, so that ``foolmeter --help`` need not wait for torch.
 _PACKAGES = "attacks", "defences", "models"

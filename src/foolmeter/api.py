@@ -10,6 +10,7 @@ from foolmeter.auditing.audit import run_audit
 from foolmeter.core import progress
 from foolmeter.core.records import Record
 from foolmeter.defences.files import Hardened
+from foolmeter.evaluation.results import HardeningFigures
 from foolmeter.options.audit import AuditOptions
 from foolmeter.options.base import keywords_of
 from foolmeter.options.reproduce import ReproduceOptions
@@ -36,7 +37,7 @@ def audit(options: AuditOptions) -> Report:
     ```
     """
     with progress.muted(options.quiet):
-        return _kept(Report, lambda store: run_audit(options, store), options.out)
+        return _kept(Report, lambda store: run_audit(options, store).to_json(), options.out)
 
 
 @dataclass
@@ -54,8 +55,8 @@ class Hardening:
     model: Any
     hardened: Hardened
     attack: str
-    before: Record
-    after: Record
+    before: HardeningFigures
+    after: HardeningFigures
 
 
 @keywords_of(HardenOptions)
@@ -77,11 +78,13 @@ def harden(options: HardenOptions) -> Hardening:
             defence=trained.hardened,
             queries=0,
             limit=options.limit or MOST_TESTED[trained.data.domain.noun],
-            **{name: getattr(options, name) for name in ("eps", "norm", "classes", "seed", "device")},
+            **{
+                name: getattr(options, name)
+                for name in ("eps", "norm", "classes", "seed", "device")
+            },
         )
     before, after = (
-        {"clean": entry["clean"], "attacked": (one := entry["verdicts"][0])[one["headline"]]}
-        for entry in report.results["defences"]
+        HardeningFigures(clean=one.clean, attacked=one.verdicts[0].worst) for one in report.defences
     )
     return Hardening(trained.defended.function, trained.hardened, attack, before, after)
 

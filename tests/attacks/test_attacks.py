@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import foolmeter
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.registry import ATTACKS
 from foolmeter.attacks.transforms import shuffle_blocks, vary_image, vary_signal
 from foolmeter.core.streams import stream
 from tests.toys import Linear, audit, problem, shards
@@ -17,7 +17,7 @@ def means_for(name, model, x):
         return {
             "generator": foolmeter.train_generator(x, surrogate, method=name, steps=2, quiet=True)
         }
-    needs = ATTACKS[name](Choices(is_image=False)).needs
+    needs = ATTACKS[name].needs
     means = {"surrogate": surrogate} if "surrogate" in needs else {}
     access = "scores" if "scores" in needs else "labels"
     return means | {"queries": 16, "queries_per_input": 70, "access": access}

@@ -5,11 +5,11 @@ from collections import Counter
 import pytest
 import torch
 
-from foolmeter.attacks.base import AttackerResources
-from foolmeter.attacks.substitute.jacobian import Jacobian
+from foolmeter.attacks.resources import AttackerResources
+from foolmeter.attacks.substitute.jacobian import JacobianQueries
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.synthesis import (
-    Synthesis,
+    SynthesisQueries,
     binary_search,
     opposite_pairs,
     perpendicular,
@@ -49,7 +49,7 @@ def test_the_side_step_is_perpendicular_and_skipped_for_equal_epochs():
 
 def test_without_its_side_step_a_query_lies_on_the_substitutes_boundary(setting):
     model, known, resources = setting
-    queries = Synthesis(spread=0).queries(model, known, 40, resources, stream(0))
+    queries = SynthesisQueries(spread=0).queries(model, known, 40, resources, stream(0))
     assert gap(model, queries).abs().max() < 1e-3 * gap(model, known.x).abs().mean()
 
 
@@ -59,7 +59,7 @@ def test_without_its_side_step_a_query_lies_on_the_substitutes_boundary(setting)
 def test_q_is_a_per_sample_spread_unless_read_literally(setting, noise, rms):
     model, known, resources = setting
     made = [
-        Synthesis(spread=q, noise=noise).queries(model, known, 40, resources, stream(0))
+        SynthesisQueries(spread=q, noise=noise).queries(model, known, 40, resources, stream(0))
         for q in (0, 0.8)
     ]
     assert float((made[1] - made[0]).std()) == pytest.approx(rms, rel=0.05)
@@ -78,7 +78,7 @@ def test_one_vs_one_shares_a_round_among_the_classes_that_exist():
 def test_a_jacobian_query_is_half_a_deviation_towards_the_boundary(setting):
     model, known, resources = setting
     one = known.take(torch.tensor([0]))
-    step = Jacobian().queries(model, one, 1, resources, stream(0)) - one.x
+    step = JacobianQueries().queries(model, one, 1, resources, stream(0)) - one.x
     other_side = (model.weight[1 - one.y] - model.weight[one.y]).sign().view_as(step)
     torch.testing.assert_close(step, 0.5 * resources.audited.std * other_side)
 

@@ -3,16 +3,14 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import fields
 
 import numpy as np
 import pytest
 
 import foolmeter
 from foolmeter.attacks.registry import ATTACKS
-from foolmeter.auditing.options import Options
 from foolmeter.cli import audit as audit_command
-from foolmeter.data.preparation import Preparation
+from foolmeter.options.audit import AuditOptions
 from tests.toys import audit, problem
 
 
@@ -42,7 +40,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_command_and_python_have_the_same_options_defaults_and_attacks():
     parameters = inspect.signature(audit_command.audit).parameters
-    for field in fields(Options)[:-1] + fields(Preparation):
+    for field in list(AuditOptions.declared.values())[2:]:
         assert parameters[field.name].default in (field.default, None), field.name
     assert set(re.findall(r"[\w-]+", audit_command.ATTACK_HELP.split(".")[0])) - {"or"} == set(
         ATTACKS

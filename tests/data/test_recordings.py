@@ -11,7 +11,7 @@ from scipy.io import savemat
 
 import foolmeter
 from foolmeter import InputError
-from foolmeter.data.preparation import span
+from foolmeter.options.parsers import span
 
 
 def prepare(data, *arguments, **options):

@@ -14,9 +14,9 @@ from foolmeter import InputError, load_report
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
 from foolmeter.defences.alignment import Alignment
-from foolmeter.defences.comdefend import ComDefend
+from foolmeter.defences.comdefend import ComDefendNetwork
 from foolmeter.defences.dunet import DUNET
-from foolmeter.defences.fixed import JPEG, BandPass, Randomization
+from foolmeter.defences.layers import BandPassLayer, JPEGLayer, RandomizationLayer
 from tests.toys import Linear, audit, problem, shards
 
 
@@ -29,16 +29,16 @@ def test_jpeg_equals_pillows_round_trip(channels):
     pixels = np.random.default_rng(0).integers(256, size=(19, 33, channels), dtype=np.uint8)
     file = io.BytesIO()
     Image.fromarray(pixels.squeeze()).save(file, "JPEG", quality=60)
-    found = JPEG(60)(torch.tensor(pixels).permute(2, 0, 1)[None] / 255)
+    found = JPEGLayer(60)(torch.tensor(pixels).permute(2, 0, 1)[None] / 255)
     assert np.array_equal((255 * found[0]).round().permute(1, 2, 0).squeeze(), Image.open(file))
 
 
 def test_randomization_pads_with_grey_draws_for_each_image_and_repeats_under_a_seed():
     x = torch.ones(4, 3, 100, 60)
     with seeded(stream(1)):
-        first = Randomization()(x)
+        first = RandomizationLayer()(x)
     with seeded(stream(1)):
-        assert torch.equal(Randomization()(x), first)
+        assert torch.equal(RandomizationLayer()(x), first)
     assert first.shape == x.shape and float(first.min()) == pytest.approx(0.5)
     assert len({one.numpy().tobytes() for one in first}) == 4
     assert (first.mean((1, 2, 3)) > 0.5 + 0.5 * 0.85).all()
@@ -49,11 +49,11 @@ def test_the_band_pass_is_scipys():
     wanted = sosfiltfilt(
         butter(4, [8, 30], "bandpass", fs=128, output="sos"), x.numpy(), padlen=199
     )
-    assert BandPass(8, 30, 128, 200)(x).numpy() == pytest.approx(wanted, abs=1e-4)
+    assert BandPassLayer(8, 30, 128, 200)(x).numpy() == pytest.approx(wanted, abs=1e-4)
 
 
 def test_the_published_sizes_are_as_published():
-    assert size_of(ComDefend(3, small=False)) == pytest.approx(1.57e6, rel=0.01)
+    assert size_of(ComDefendNetwork(3, small=False)) == pytest.approx(1.57e6, rel=0.01)
     network = DUNET([0.5] * 3, [0.5] * 3, axes=2, small=False)
     snapshots = [*network.down, *network.up]
     assert [snapshot[0].in_channels for snapshot in snapshots] == [
@@ -88,7 +88,10 @@ def test_an_untrained_denoiser_changes_nothing_at_any_size(sides):
 
 
 def test_comdefend_codes_12_bits_a_pixel_treats_tiles_apart_and_passes_gradients():
-    network, x = ComDefend(3, small=True).eval(), torch.rand(2, 3, 45, 70, requires_grad=True)
+    network, x = (
+        ComDefendNetwork(3, small=True).eval(),
+        torch.rand(2, 3, 45, 70, requires_grad=True),
+    )
     code = network.code(x[..., :32, :32])
     assert code.shape == (2, 12, 32, 32) and set(code.unique().tolist()) == {0, 1}
     whole = network(x)
@@ -123,7 +126,7 @@ def test_the_unaware_attackers_inputs_are_judged_again_and_the_worse_verdict_lea
     assert kinds == [("fgsm", None, None), ("noise", None, None)] + [
         (a, "bandpass:6-20", b) for a, b in behind
     ]
-    bare, replayed, front = shards(report, 0), shards(report, 2), BandPass(6, 20, 64, 64)
+    bare, replayed, front = shards(report, 0), shards(report, 2), BandPassLayer(6, 20, 64, 64)
     assert np.array_equal(bare["X"], replayed["X"])
     for column, x in {"before": data["X"], "after": bare["X"]}.items():
         assert np.array_equal(replayed[column], model.labels(front(torch.tensor(x))))
@@ -207,8 +210,8 @@ def test_a_defence_that_cannot_be_used_is_refused_before_any_query(shape, defenc
 def test_the_band_pass_of_a_long_epoch_is_scipys_too():
     from scipy.signal import butter, sosfiltfilt
 
-    from foolmeter.defences.fixed import BandPass
+    from foolmeter.defences.layers import BandPassLayer
 
     x = 5 + np.random.default_rng(0).standard_normal((2, 3, 3000)).cumsum(-1) / 20
     wanted = sosfiltfilt(butter(4, (1, 40), "bandpass", fs=250, output="sos"), x, padlen=2999)
-    assert np.allclose(BandPass(1, 40, 250, 3000)(torch.tensor(x).float()), wanted, atol=1e-4)
+    assert np.allclose(BandPassLayer(1, 40, 250, 3000)(torch.tensor(x).float()), wanted, atol=1e-4)

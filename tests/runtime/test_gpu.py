@@ -15,7 +15,7 @@ import torch
 
 import foolmeter
 from foolmeter.attacks.ascent import Ascent, Goal
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.registry import ATTACKS
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.domain import Domain
@@ -104,7 +104,7 @@ def test_a_graph_is_recorded_and_gives_the_plain_gradients_and_statistics(kind):
 def test_every_attack_runs_on_the_gpu_and_its_successes_hold_on_the_cpu(attack, shape):
     model, x, y = problem(shape, count=60)
     there, options = copy.deepcopy(model).cuda(), {"eps": 0.1, "device": "cuda"}
-    if "generator" in ATTACKS[attack](Choices(False)).needs:
+    if "generator" in ATTACKS[attack].needs:
         options["generator"] = foolmeter.train_generator(
             x, there, method=attack, steps=3, **options
         )

@@ -17,7 +17,7 @@ from packaging.version import Version
 
 import foolmeter
 from foolmeter import InputError
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.registry import ATTACKS
 from foolmeter.core.tensor_files import load_tensors, save_tensors
 from foolmeter.runtime.devices import choose_device, full_precision
 from tests.pretend_mps import PretendMPS
@@ -56,7 +56,7 @@ def audit_on_mps(shape, attack, **options):
     """Audit on the pretend device, and check the judged labels against the model on the CPU."""
     model, x, y = problem(shape, count=24)
     there = copy.deepcopy(model).to("mps")
-    if attack in ATTACKS and "generator" in ATTACKS[attack](Choices(False)).needs:
+    if attack in ATTACKS and "generator" in ATTACKS[attack].needs:
         options["generator"] = foolmeter.train_generator(
             x, there, method=attack, steps=2, eps=0.1, device="mps", quiet=True
         )

@@ -20,7 +20,7 @@ from foolmeter.core.errors import FoolmeterError
 from foolmeter.runtime.cluster import DaskPool
 from foolmeter.runtime.graph import Job, WorkerError, carry_out
 from foolmeter.runtime.local import wait_for_exit
-from foolmeter.runtime.store import Store
+from foolmeter.runtime.store import Store, opened
 from foolmeter.runtime.worker import gpu_slot
 from tests.cluster import cluster, scheduler_and_workers, without_times
 from tests.toys import Linear, audit, problem
@@ -187,7 +187,7 @@ def test_two_workers_never_do_one_task_twice(tmp_path):
         both.wait()
         return Store(tmp_path, shared=True).task("tasks/one", work).name
 
-    with ThreadPoolExecutor(2) as pool:
+    with opened(tmp_path), ThreadPoolExecutor(2) as pool:
         assert list(pool.map(take, range(2))) == ["tasks/one.npz"] * 2
     assert len(done) == 1
 

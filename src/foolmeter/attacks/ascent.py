@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Scorer
+from foolmeter.attacks.resources import Scorer
 from foolmeter.core import losses, spatial
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
@@ -155,4 +155,4 @@ def _passes(goals: Sequence[Goal], x: Tensor) -> Iterator[tuple[Tensor, list[Goa
         yield rows, [goal.for_rows(rows, x[rows]) for goal in goals]
 
 
-FGSM = Ascent()
+ONE_STEP = Ascent()

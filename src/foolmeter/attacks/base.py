@@ -1,124 +1,104 @@
-"""What an attack is given, and what it must provide."""
+"""The base class of every attack, and the batch that an attack is given."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
+from foolmeter.attacks.resources import AttackerResources, Learner
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.features import features, find_blocks
-from foolmeter.core.oracle import Oracle
-from foolmeter.core.samples import Samples
-from foolmeter.core.spatial import resize
-from foolmeter.models.generator import Generator
+from foolmeter.options.audit import AttackOptions
+from foolmeter.options.base import document
 
-# "labels" are one-off ones, to learn from.
+if TYPE_CHECKING:
+    from foolmeter.auditing.standalone import AttackResult
+
 Need = Literal["labels", "scores", "surrogate", "generator", "gradients"]
 Needs = tuple[Need, ...]
-Scorer = Callable[[Tensor], Tensor]
-# From clean inputs, the model's labels for them (`FAILED` where unknown) and a random stream.
-Proposer = Callable[[Tensor, Tensor, torch.Generator], Tensor]
 
 
 @dataclass(frozen=True)
-class Surrogate:
-    """A model that the attacker owns. With ``same_classes``, its columns are the target's.
+class Batch:
+    """The inputs that `Attack.perturb` is given, with all that it may use.
 
-    ``read`` turns the network's output into log-probabilities. ``unresized`` is the network without
-    its resizing, and the size that it would resize to.
+    Attributes:
+        x: The clean inputs in float32. Epochs are ``(n, channels, times)`` in the data's unit, and
+            images are ``(n, channels, height, width)`` from 0 to 1.
+        labels: ``(n,)``, the model's class number for each input, or -1 where it is not known.
+        constraint: The perturbations that are allowed. ``constraint.radius(x)`` is eps for each
+            input, in a shape that broadcasts against ``x``.
+        resources: The attacker's surrogates, generator, substitute and target class.
+        rng: The source of random numbers. Use it, so that the same seed gives the same result.
     """
 
-    name: str
-    key: str
-    network: torch.nn.Module
-    read: Scorer
-    same_classes: bool
-    unresized: tuple[torch.nn.Module, tuple[int, ...]] | None = None
-
-    def scores(self, x: Tensor) -> Tensor:
-        return self.read(self.network(x))
-
-    @torch.no_grad()
-    def for_crops(self, x: Tensor, side: int) -> tuple[torch.nn.Module, float] | None:
-        """The part that can take crops of ``x`` of that side, and the zoom that it expects."""
-        body, sides = self.unresized or (self.network, tuple(x.shape[2:]))
-        zoom = math.sqrt(math.prod(sides) / x.shape[2:].numel())
-        try:
-            blocks = find_blocks(body, resize(x, sides))
-            middle = [min(blocks, key=lambda block: abs(block.depth - 0.5))]
-            whole, part = (
-                features(body, middle, resize(x[:1], size))[0].numel()
-                for size in (sides, [round(side * zoom)] * 2)
-            )
-        except (RuntimeError, AssertionError, ValueError):  # it insists on one size
-            return None
-        # A model whose features do not shrink with its input has enlarged the crop.
-        return (body, zoom) if part < whole else None
+    x: Tensor
+    labels: Tensor
+    constraint: Constraint
+    resources: AttackerResources
+    rng: torch.Generator
 
 
 @dataclass(frozen=True)
-class AttackerResources:
-    """Everything that the attacker holds before the first query. The samples carry no labels."""
+class Threat:
+    """What is known before the first query, from which an attack chooses how to learn."""
 
-    audited: Samples
-    device: torch.device
-    pool: Samples | None = None
-    surrogates: tuple[Surrogate, ...] = ()
-    generator: Generator | None = None
-    target: int | None = None
-    white_box: Scorer | None = None
-    answers_at_random: bool = False
-
-    @property
-    def n_classes(self) -> int:
-        assert self.audited.classes is not None
-        return len(self.audited.classes)
+    is_image: bool
+    has_surrogates: bool = False
+    sees_scores: bool = False
+    queries: int = 1000
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """What had been learnt once ``queries`` labels were spent.
-
-    The last snapshot may keep its ``examples``, so that the learning can go on.
-    """
-
-    queries: int
-    weights: dict[str, Tensor]
-    counts: dict[str, int] = field(default_factory=dict)
-    examples: dict[str, Tensor] = field(default_factory=dict)
-
-
-class Learner(Protocol):
-    """The one-off part of an attack. Attacks with equal learners share its queries."""
-
-    def learn(
-        self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator
-    ) -> list[Snapshot]: ...
-
-
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Attack:
-    """A frozen set of settings, which also keys the attack's stored results."""
+    """An attack with its settings. Call it on a model and inputs, or give it to `audit`.
+
+    To write an attack that makes its perturbations in one go, derive from this class and implement
+    `perturb`. To write one that queries the model about each input, derive from `Search`.
+
+    Attributes:
+        needs: What the attack cannot do without: ``"labels"`` (one-off queries), ``"scores"``, a
+            ``"surrogate"``, a ``"generator"``, or the audited model's own ``"gradients"``.
+        asks_label: Whether it spends one query for each input on the clean label.
+    """
 
     needs: ClassVar[Needs] = ()
     asks_label: ClassVar[bool] = True
 
-    @property
-    def learner(self) -> Learner | None:
-        return None
+    def __call__(self, model: Any, x: Any, **options: Any) -> "AttackResult":
+        """Attack every input of ``x``, and judge the results on the model. No file is written.
 
-    def check(self, resources: AttackerResources) -> None:
-        """Raise `InputError`, before any attack has spent a query, if this one cannot run."""
+        ``x`` is an array or a tensor of epochs ``(n, channels, times)`` or of images, or any other
+        data that `audit` takes.
+        """
+        from foolmeter.auditing.standalone import run_alone
+
+        return run_alone(self, AttackOptions(model, x, **options))
+
+    def perturb(self, batch: Batch) -> Tensor:
+        """Return a perturbation for each input, in the shape and the unit of ``batch.x``.
+
+        foolmeter projects it onto what is allowed, adds it, and asks the model about the result.
+        """
+        raise NotImplementedError("an Attack must implement perturb(batch)")
 
     def prepare(
-        self,
-        resources: AttackerResources,
-        snapshot: Snapshot | None,
-        constraint: Constraint,
-        rng: torch.Generator,
-    ) -> Proposer:
-        """Do the work that all inputs share, and return what perturbs a batch of them."""
-        raise NotImplementedError
+        self, resources: AttackerResources, constraint: Constraint, rng: torch.Generator
+    ) -> Callable[[Batch], Tensor]:
+        """Do any work that all batches share, and return the function that perturbs each."""
+        return self.perturb
+
+    def check(self, resources: AttackerResources) -> None:
+        """Raise `InputError` if the attack cannot run. This comes before any attack's queries."""
+
+    def learner(self, threat: Threat) -> Learner | None:
+        """Return what trains this attack's substitute, if it has one."""
+        return None
+
+    def budgets(self, one_off: int, per_input: int) -> tuple[int, int]:
+        """Return the caps on its one-off and per-input queries, given those of the audit."""
+        return one_off, per_input
+
+
+document(Attack.__call__, AttackOptions, ("self", "model", "x"))

@@ -1,11 +1,12 @@
-"""Every attack, by name. To add one, write its class and give it a row here."""
+"""The names of foolmeter's attacks, and the name under which any attack is reported."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
-from foolmeter.attacks.ascent import Ascent
 from foolmeter.attacks.base import Attack
-from foolmeter.attacks.generative.attack import Generative
+from foolmeter.attacks.generative.attack import GAP, WGAP
 from foolmeter.attacks.guided.attack import Guided
 from foolmeter.attacks.references import Noise, WhiteBox
 from foolmeter.attacks.search.gfcs import GFCS
@@ -13,74 +14,68 @@ from foolmeter.attacks.search.hopskipjump import HopSkipJump
 from foolmeter.attacks.search.rays import RayS
 from foolmeter.attacks.search.rgf import RGF, PriorRGF
 from foolmeter.attacks.search.square import Square
-from foolmeter.attacks.substitute.adapted import AdaptedSurrogates
-from foolmeter.attacks.substitute.attack import ViaSubstitute
-from foolmeter.attacks.substitute.boundary import NearBoundary
-from foolmeter.attacks.substitute.committee import CommitteeSubstitute
-from foolmeter.attacks.substitute.jacobian import Jacobian
-from foolmeter.attacks.substitute.loop import Extraction, QueryStrategy
-from foolmeter.attacks.substitute.single import SingleNetwork
-from foolmeter.attacks.substitute.synthesis import Synthesis
+from foolmeter.attacks.substitute.attack import Jacobian, Substitute, Synthesis
 from foolmeter.attacks.substitute.universal import Universal
-from foolmeter.attacks.transfer import IMAGE_TRANSFER, Transfer
+from foolmeter.attacks.transfer import FGSM, Transfer
 
-FEW_STEPS = Ascent(steps=4, anneal=True, momentum=1.0)
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What decides an attack's settings."""
-
-    is_image: bool
-    has_surrogates: bool = False
-    substitute: str | None = None
-    synthesis_noise: str = "white"
-    scores: bool = False
-    learns: bool = True
-    minimise: bool = False
-
-
-def _published(choices: Choices, strategy: QueryStrategy) -> Attack:
-    architecture = choices.substitute or ("cnn" if choices.is_image else "eegnet")
-    return ViaSubstitute(Extraction(SingleNetwork(architecture.lower()), strategy))
-
-
-def _ours(choices: Choices) -> ViaSubstitute:
-    if not choices.is_image:
-        kind, scores = CommitteeSubstitute(), choices.scores
-        extraction = Extraction(kind, NearBoundary(), reads_scores=scores, keeps_examples=True)
-        return ViaSubstitute(extraction, FEW_STEPS)
-    strategy = NearBoundary(first=None, smallest_round=128, largest_round=128, noise=0.5)
-    if choices.has_surrogates:
-        return ViaSubstitute(Extraction(AdaptedSurrogates(), strategy, sparse=True), IMAGE_TRANSFER)
-    return ViaSubstitute(Extraction(SingleNetwork("cnn"), strategy), FEW_STEPS)
-
-
-def _guided(choices: Choices) -> Attack:
-    """On images, one-off labels teach too little to be worth their cost."""
-    learns = choices.learns and not choices.is_image
-    return Guided(choices.minimise, choices.scores, _ours(choices).extraction if learns else None)
-
-
-ATTACKS: dict[str, Callable[[Choices], Attack]] = {
-    "noise": lambda choices: Noise(),
-    "jacobian": lambda choices: _published(choices, Jacobian()),
-    "synthesis": lambda choices: _published(choices, Synthesis(noise=choices.synthesis_noise)),
-    "substitute": _ours,
-    "universal": lambda choices: Universal(_ours(choices).extraction),
-    "fgsm": lambda choices: Transfer(one_step=True),
-    "transfer": lambda choices: Transfer(),
-    "gap": lambda choices: Generative("gap"),
-    "wgap": lambda choices: Generative("wgap"),
-    "rgf": lambda choices: RGF(choices.minimise),
-    "rgf-d": lambda choices: RGF(choices.minimise, coarse=True),
-    "prgf": lambda choices: PriorRGF(choices.minimise, coarse=True),
-    "prgf-full": lambda choices: PriorRGF(choices.minimise),
-    "prgf-average": lambda choices: PriorRGF(choices.minimise, coarse=True, average=True),
-    "square": lambda choices: Square(choices.minimise),
-    "gfcs": lambda choices: GFCS(choices.minimise),
-    "rays": lambda choices: RayS(choices.minimise),
-    "hopskipjump": lambda choices: HopSkipJump(choices.minimise),
-    "guided": _guided,
-    "white-box": lambda choices: WhiteBox(),
+ATTACKS: dict[str, Attack] = {
+    "guided": Guided(),
+    "substitute": Substitute(),
+    "universal": Universal(),
+    "jacobian": Jacobian(),
+    "synthesis": Synthesis(),
+    "fgsm": FGSM(),
+    "transfer": Transfer(),
+    "gap": GAP(),
+    "wgap": WGAP(),
+    "rays": RayS(),
+    "hopskipjump": HopSkipJump(),
+    "square": Square(),
+    "gfcs": GFCS(),
+    "rgf": RGF(),
+    "rgf-d": RGF(coarse=True),
+    "prgf": PriorRGF(),
+    "prgf-full": PriorRGF(coarse=False),
+    "prgf-average": PriorRGF(average=True),
+    "noise": Noise(),
+    "white-box": WhiteBox(),
 }
+
+
+def is_built_in(attack: Attack) -> bool:
+    """Return whether an attack's class is one of foolmeter's, and not the user's."""
+    return any(type(one) is type(attack) for one in ATTACKS.values())
+
+
+def name_of(attack: Attack) -> str:
+    """Return the name of the nearest built-in attack of the same class, or else the class's."""
+    kin = [name for name, one in ATTACKS.items() if type(one) is type(attack)]
+    changed = {name: len(_differing([settings(ATTACKS[name]), settings(attack)])) for name in kin}
+    return min(kin, key=changed.__getitem__, default=type(attack).__name__)
+
+
+def settings(instance: object) -> dict[str, Any]:
+    """Return the public attributes of an attack or a defence that are numbers, texts or None."""
+    return {
+        name: value if isinstance(value, int | str | None) else float(value)
+        for name, value in vars(instance).items()
+        if name[0] != "_"
+        and (isinstance(value, str | None) or (isinstance(value, Real) and math.isfinite(value)))
+    }
+
+
+def distinct_names(names: Sequence[str], instances: Sequence[object]) -> list[str]:
+    """Tell objects of one name apart by the settings in which they differ, or else by a number."""
+    found = []
+    for number, name in enumerate(names):
+        namesakes = [settings(instances[n]) for n, other in enumerate(names) if other == name]
+        own = settings(instances[number])
+        shown = [f"{key}={own[key]}" for key in _differing(namesakes) if own.get(key) is not None]
+        found.append(f"{name}({', '.join(shown)})" if shown else name)
+    counts = [found[: number + 1].count(name) for number, name in enumerate(found)]
+    return [name if n == 1 else f"{name} #{n}" for name, n in zip(found, counts, strict=True)]
+
+
+def _differing(all_settings: Sequence[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for one in all_settings for key in one)
+    return [key for key in keys if len({one.get(key) for one in all_settings}) > 1]

@@ -1,1 +1,1 @@
-"""The jobs behind the commands: the only place where the parts are wired together."""
+"""Plan an audit, carry out its tasks, and compile its results."""

@@ -1,17 +1,15 @@
 """``foolmeter check``: whether a model and data fit together, and what an audit would cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from foolmeter.auditing.audited_model import AuditedModel
-from foolmeter.auditing.forecast import most_in_all
 from foolmeter.auditing.hints import hints
-from foolmeter.auditing.options import read_options
-from foolmeter.auditing.setup import Case, open_case, read_setup
-from foolmeter.auditing.trials import open_trial
-from foolmeter.auditing.verdicts import scorecard
+from foolmeter.auditing.opening import open_models
+from foolmeter.auditing.runs import stored_runs
+from foolmeter.auditing.setup import read_setup
+from foolmeter.auditing.tasks import list_tasks, most_queries
 from foolmeter.core import progress
 from foolmeter.core.errors import listed, shape_text
 from foolmeter.core.records import FAILED
@@ -19,6 +17,8 @@ from foolmeter.core.streams import stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.evaluation.metrics import at_chance
 from foolmeter.evaluation.untested import UNTESTED
+from foolmeter.options.audit import CheckOptions
+from foolmeter.options.base import keywords_of
 from foolmeter.runtime.store import opened
 
 MOST_INPUTS = {"epochs": 500, "images": 100}
@@ -26,6 +26,8 @@ MOST_INPUTS = {"epochs": 500, "images": 100}
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of a checkup: its topic, what was found, and whether that is as it should be."""
+
     topic: str
     text: str
     sound: bool = True
@@ -33,7 +35,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Checkup:
-    """``most_seconds`` is the model's own time for ``most_queries``, at the pace measured."""
+    """What `check` found. Print it to see all of it.
+
+    Attributes:
+        findings: One for each topic, such as the shape, the units and the accuracy.
+        most_queries: The most queries that the audit would send.
+        most_seconds: The model's own time for those, at the pace that was measured.
+    """
 
     findings: list[Finding]
     most_queries: int
@@ -41,27 +49,33 @@ class Checkup:
 
     @property
     def passed(self) -> bool:
+        """Whether every finding is sound."""
         return all(finding.sound for finding in self.findings)
 
     def __str__(self) -> str:
         return "\n".join(f"{one.topic}: {one.text}" for one in self.findings)
 
 
-def check(model: Any, data: Any, *, quiet: bool = False, **options: Any) -> Checkup:
-    """Ask about some hundreds of clean inputs. The options are those of `audit`.
+@keywords_of(CheckOptions)
+def check(options: CheckOptions) -> Checkup:
+    """See whether a model and data fit together, and what an audit of them would cost.
 
-    What an audit would refuse raises the same error here.
+    It asks the model about some hundreds of clean inputs, and runs no attack. Whatever `audit`
+    would refuse raises the same error here.
     """
-    with progress.muted(quiet), TemporaryDirectory() as folder, opened(Path(folder)) as store:
-        case = open_case(read_setup(model, data, read_options(options)), store)
-        trials = [open_trial(case, shield) for shield in case.setup.shields]
-        most, audited = most_in_all(AuditedModel(case), trials), case.audited
+    with (
+        progress.muted(options.quiet),
+        TemporaryDirectory() as folder,
+        opened(Path(folder)) as store,
+    ):
+        models = open_models(read_setup(options), store)
+        model, audited = models[0], models[0].data
+        most = most_queries(list_tasks(models, stored_runs(models)), model)
         count = min(len(audited), MOST_INPUTS[audited.domain.noun])
-        some = audited.take(spread_over_classes(audited.y, len(audited), count, stream("check")))
-        bench = AuditedModel(replace(case, audited=some))
-        findings = [*_setting(case), *_answers(bench)]
-        seconds = most * bench.seconds_per_input
-    attacks = listed(dict.fromkeys(run.name for run in case.runs), most=40)
+        some = model.on_sample(spread_over_classes(audited.y, len(audited), count, stream("check")))
+        findings = [*_setting(model), *_answers(some)]
+        seconds = most * some.seconds_per_input
+    attacks = listed(dict.fromkeys(run.name for run in model.setup.runs), most=40)
     cost = (
         f"{attacks} on {len(audited):,} {audited.domain.noun}: at most {most:,} queries, "
         f"which take the model {_duration(seconds)}. The attacks' own work comes on top."
@@ -69,8 +83,8 @@ def check(model: Any, data: Any, *, quiet: bool = False, **options: Any) -> Chec
     return Checkup([*findings, Finding("Cost", cost)], most, seconds)
 
 
-def _setting(case: Case) -> list[Finding]:
-    model, data, reading = case.setup.model, case.audited, case.checked.reading
+def _setting(audited: AuditedModel) -> list[Finding]:
+    model, data, reading = audited.setup.model, audited.data, audited.checked.reading
     domain, classes = data.domain, data.classes
     assert classes is not None
     rate = f" at {domain.sfreq:g} Hz" if domain.sfreq else ""
@@ -78,7 +92,7 @@ def _setting(case: Case) -> list[Finding]:
     units = (
         "0 to 1"
         if domain.is_image
-        else f"{domain.unit or 'No unit stated'}, standard deviation {case.setup.data.std:.3g}"
+        else f"{domain.unit or 'No unit stated'}, standard deviation {audited.setup.data.std:.3g}"
     )
     if model.input_scale:
         units += f", then --input-scale {model.input_scale}"
@@ -94,7 +108,7 @@ def _setting(case: Case) -> list[Finding]:
     )
     return [
         Finding(
-            "Shape", f"{len(case.setup.data):,} {domain.noun} of {shape_text(data.shape)}{rate}."
+            "Shape", f"{len(audited.setup.data):,} {domain.noun} of {shape_text(data.shape)}{rate}."
         ),
         Finding("Layout", f"The model takes them as {model.layout(data.read([0]))}{resized}."),
         Finding("Units", f"{units}."),
@@ -102,27 +116,27 @@ def _setting(case: Case) -> list[Finding]:
     ]
 
 
-def _answers(bench: AuditedModel) -> list[Finding]:
-    case, y, answers = bench.case, bench.case.audited.y, bench.before
+def _answers(model: AuditedModel) -> list[Finding]:
+    y, answers = model.data.y, model.before
     accuracy = Finding("Accuracy", "The data has no labels, so only flips can be measured.")
     if y is not None:
-        hopeless = at_chance(clean := scorecard(bench).clean())
+        hopeless = at_chance(clean := model.clean)
         text = (
-            f"{clean['balanced_accuracy']:.1%} balanced, on {len(y):,} inputs; chance is "
-            f"{clean['chance']:.1%}."
+            f"{clean.balanced_accuracy:.1%} balanced, on {len(y):,} inputs; chance is "
+            f"{clean.chance:.1%}."
         )
-        causes = hints(bench)
+        causes = hints(model)
         if hopeless:
             usual = "Check the units, the channel order and the labels."
             causes = ["That cannot be told from chance.", *(causes or [usual])]
         accuracy = Finding("Accuracy", " ".join([text, *causes]), not causes)
     random = "It answers at random, so each input will be judged by repeated votes."
-    findings = [accuracy, Finding("Randomness", random if case.checked.random else "None seen.")]
-    if case.checked.steadiness.depends_on_others:
+    findings = [accuracy, Finding("Randomness", random if model.checked.random else "None seen.")]
+    if model.checked.steadiness.depends_on_others:
         text = f"No audit can be conclusive, because {UNTESTED['depends_on_others']}."
         findings.append(Finding("Independence", text, False))
     if failed := int((answers == FAILED).sum()):
-        reason = case.checked.reading.last_error
+        reason = model.checked.reading.last_error
         findings.append(Finding("Errors", f"It failed on {failed:,} clean inputs. {reason}", False))
     return findings
 

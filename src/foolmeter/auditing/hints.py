@@ -1,4 +1,4 @@
-"""Once the clean predictions are in: is the model being fed as it expects?"""
+"""Use the clean predictions to find out whether the model is being fed as it expects."""
 
 import numpy as np
 
@@ -12,39 +12,40 @@ from foolmeter.evaluation.metrics import Metrics, at_chance
 from foolmeter.runtime.journal import Journal
 
 
-def _may_be_misscaled(bench: AuditedModel) -> bool:
-    """Models that we built hold their own scaling."""
-    model = bench.case.setup.model
-    return bench.case.audited.y is not None and model.key is None and model.input_scale is None
+def _may_be_misscaled(model: AuditedModel) -> bool:
+    """Return whether other scalings are worth trying. Models that we built hold their own."""
+    given = model.setup.model
+    return model.data.y is not None and given.key is None and given.input_scale is None
 
 
-def most_hint_queries(bench: AuditedModel) -> int:
-    return _may_be_misscaled(bench) * PROBES * len(SCALES[bench.case.audited.domain.noun])
+def most_hint_queries(model: AuditedModel) -> int:
+    """Return the most rows that `hints` sends."""
+    return _may_be_misscaled(model) * PROBES * len(SCALES[model.data.domain.noun])
 
 
-def hints(bench: AuditedModel) -> list[str]:
-    """Signs that it is not. A model that works, but surely far better otherwise, is refused.
+def hints(model: AuditedModel) -> list[str]:
+    """Name any signs of a wrong scaling or order of classes.
 
-    An image model without its normalisation is often well above chance, so its audit would look
-    sound and be wrong.
+    A model that works, but surely works far better with another scaling, is refused. An image model
+    without its normalisation is often well above chance, so its audit would look sound.
     """
-    case, data, answers = bench.case, bench.case.audited, bench.before
+    data, answers = model.data, model.before
     if data.y is None:
         return []
     hopeless, y, found = at_chance(Metrics(answers, data.y).clean()), data.y, []
 
     def work(journal: Journal) -> Arrays:
         rows = np.unique(probe_positions(data))
-        sample = Sample(data.read(rows).to(case.resources.device), y[rows], answers[rows])
-        hint, sure = better_scale(case.checked.reading, data, sample, journal, bench.batch_size)
+        sample = Sample(data.read(rows).to(model.setup.device), y[rows], answers[rows])
+        hint, sure = better_scale(model.checked.reading, data, sample, journal, model.batch_size)
         return {"hint": np.array(hint), "sure": np.array(sure)}
 
     imperfect = data.domain.is_image and (answers == y).mean() < 0.9
-    if _may_be_misscaled(bench) and (hopeless or imperfect):
-        tried = bench.task(f"tasks/scale-{key_of(bench.key, y)}", work).read()
+    if _may_be_misscaled(model) and (hopeless or imperfect):
+        tried = model.task(f"tasks/scale-{key_of(model.key, y)}", work).read()
         if hint := tried["hint"].item():
             found.append(
-                f"{case.setup.model.name} seems to expect its inputs scaled otherwise. {hint}"
+                f"{model.setup.model.name} seems to expect its inputs scaled otherwise. {hint}"
             )
         if hint and tried["sure"] and not hopeless:
             raise InputError(

@@ -1,4 +1,4 @@
-"""The one-off phase of an attack, as one stored task."""
+"""Spend an attack's one-off queries on a substitute, and store and read the result."""
 
 import json
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from foolmeter.attacks.base import AttackerResources, Learner, Snapshot
+from foolmeter.attacks.resources import AttackerResources, Learner, Snapshot
 from foolmeter.core.errors import AttackError
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import Arrays
@@ -17,7 +17,16 @@ from foolmeter.runtime.store import Finished
 
 @dataclass
 class Learnt:
-    """The stages of a substitute, or why the attack could not be mounted."""
+    """What an attack's one-off queries gave.
+
+    Attributes:
+        key: The name of the stored task.
+        snapshots: The substitute at several budgets, the whole budget last.
+        queries: The one-off queries that were spent.
+        seconds: The time that the learning took.
+        failure: Why no substitute could be trained, if none could.
+        with_errors: Whether the model failed on any of the queries.
+    """
 
     key: str = ""
     snapshots: list[Snapshot] = field(default_factory=list)
@@ -26,8 +35,13 @@ class Learnt:
     failure: str | None = None
     with_errors: bool = False
 
+    @property
+    def last(self) -> Snapshot | None:
+        return self.snapshots[-1] if self.snapshots else None
+
     @classmethod
     def read(cls, task: Finished) -> "Learnt":
+        """Read what `learn` made."""
         arrays = task.read()
         queries, errors, failure, outlines = json.loads(arrays.pop("outline").item())
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -39,7 +53,10 @@ class Learnt:
 
 
 def learn(learner: Learner, resources: AttackerResources, oracle: Oracle, seed: int) -> Arrays:
-    """Every learner gets the same stream, so rivals start from the same inputs and weights."""
+    """Train a substitute, and return its snapshots as arrays to store.
+
+    Every learner gets the same random numbers, so rivals start from the same inputs and weights.
+    """
     snapshots, failure = [], None
     try:
         snapshots = learner.learn(resources, oracle, stream(seed, "learn"))

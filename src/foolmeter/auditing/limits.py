@@ -1,4 +1,4 @@
-"""From ``--eps``, ``--band``, ``--level``, ``--channels`` and ``--jitter`` to constraints."""
+"""Turn ``--eps``, ``--band``, ``--level``, ``--channels`` and ``--jitter`` into constraints."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from foolmeter.auditing.options import Options
 from foolmeter.core import wavelets
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.eps import constraint_for, default_eps
@@ -14,25 +13,28 @@ from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.core.subspaces import Band, Channels, Level, Subspace
 from foolmeter.data.shaping import channel_numbers
+from foolmeter.options.audit import AttackOptions
 
 DEFAULT_JITTER_MS = 100
 POWER_IN_BAND = 0.99
 
 
-def constraints_for(options: Options, data: Samples) -> dict[str, Constraint]:
-    """One constraint for each spelling of eps, from the smallest to the largest."""
+def constraints_for(options: AttackOptions, data: Samples) -> dict[str, Constraint]:
+    """Return one constraint for each spelling of eps, from the smallest to the largest."""
     subspaces = tuple(_subspaces(options, data))
     jitter = _samples_in(options.jitter, data) if options.jitter else 0
     found = {
         text: replace(constraint_for(text, options.norm, data), subspaces=subspaces, jitter=jitter)
         for text in options.eps or (default_eps(data.domain),)
     }
+    if len(found) == 1:
+        return found
     x = data.read(next(data.batches()))
     return dict(sorted(found.items(), key=lambda item: float(item[1].radius(x).median())))
 
 
 def realistic_variants(constraint: Constraint, data: Samples) -> list[Constraint]:
-    """The same attack kept inside the data's own band, and landing up to 100 ms off."""
+    """Return the constraint kept inside the data's own band, and with up to 100 ms of jitter."""
     if data.domain.is_image or data.domain.sfreq is None or data.shape[-1] < 16:
         return []
     if constraint.subspaces or constraint.jitter:
@@ -43,7 +45,7 @@ def realistic_variants(constraint: Constraint, data: Samples) -> list[Constraint
 
 
 def occupied_band(data: Samples) -> Band:
-    """The band that holds 99% of the data's power: the best sign of how it was filtered."""
+    """Return the band that holds 99% of the data's power, which shows how it was filtered."""
     assert data.domain.sfreq is not None
     length = data.shape[-1]
     power = torch.zeros(length // 2 + 1, dtype=torch.float64)
@@ -58,14 +60,14 @@ def occupied_band(data: Samples) -> Band:
 
 
 def describe(constraint: Constraint) -> str:
-    """A constraint's limits beyond the norm, in words; empty if it has none."""
+    """Put a constraint's limits beyond the norm into words. The text is empty if it has none."""
     parts = [str(subspace) for subspace in constraint.subspaces]
     if constraint.jitter and constraint.domain.sfreq:
         parts.append(f"±{1000 * constraint.jitter / constraint.domain.sfreq:.0f} ms jitter")
     return ", ".join(parts)
 
 
-def _subspaces(options: Options, data: Samples) -> list[Subspace]:
+def _subspaces(options: AttackOptions, data: Samples) -> list[Subspace]:
     subspaces: list[Subspace] = []
     if options.band and options.level:
         raise InputError("Give --band or --level, not both: each fixes the frequencies.")

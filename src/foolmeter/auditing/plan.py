@@ -1,43 +1,72 @@
-"""Which attacks run under which constraints. What cannot run is refused here, before any query."""
+"""Decide which attacks run under which constraints, and refuse what cannot run before any query."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
-from foolmeter.attacks.base import Attack
+from foolmeter.attacks import Attack, Noise, Search, WhiteBox
+from foolmeter.attacks.base import Threat
 from foolmeter.attacks.generative.attack import Generative
-from foolmeter.attacks.registry import ATTACKS, Choices
-from foolmeter.attacks.search.attack import FEWEST_PER_INPUT, Search
+from foolmeter.attacks.registry import name_of
+from foolmeter.attacks.resources import Learner
+from foolmeter.attacks.search.attack import FEWEST_PER_INPUT
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES
+from foolmeter.auditing.attacks import ChosenAttack, choose_attacks
 from foolmeter.auditing.limits import constraints_for, realistic_variants
-from foolmeter.auditing.options import Options
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.models.generator import Generator
 from foolmeter.models.small_cnn import LARGEST_SIDE
+from foolmeter.options.audit import CheckOptions
 from foolmeter.targets.model import Model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
-    """One attack under one constraint. A comparison is added for context, outside the verdict.
+    """One attack under one constraint.
 
-    Behind a ``defence``, a ``replayed`` run only judges what it made against the bare model.
+    Attributes:
+        name: The attack's name in the report.
+        attack: The attack with its settings.
+        attack_key: A key of its code and settings.
+        learner: What trains its substitute, if it has one.
+        queries: The cap on its one-off queries.
+        per_input: The cap on its queries about each input.
+        eps_text: The eps as the user wrote it.
+        constraint: The perturbations that it may make.
+        comparison: Whether it was added for context, and so stands outside the verdict.
+        sweeps_eps: Whether it is also judged at a few multiples of eps, for a curve.
+        defence: The name of the defence that it faces.
+        replays: The number of a run on the undefended model. This run then only judges that
+            one's adversarial inputs again, behind the defence.
     """
 
     name: str
     attack: Attack
+    attack_key: str
+    learner: Learner | None
+    queries: int
+    per_input: int
     eps_text: str
     constraint: Constraint
     comparison: bool = False
     sweeps_eps: bool = False
     defence: str | None = None
-    replayed: bool = False
+    replays: int | None = None
 
     @property
     def title(self) -> str:
-        return f"{self.name} at {self.eps_text}" + (
-            f", behind {self.defence}" if self.defence else ""
-        )
+        behind = f", behind {self.defence}" if self.defence else ""
+        return f"{self.name} at {self.eps_text}{behind}"
+
+    @property
+    def file_name(self) -> str:
+        """The attack's name without its settings, in letters that any file system takes."""
+        return re.sub(r"[^\w-]", "_", name_of(self.attack), flags=re.ASCII)
+
+    @property
+    def replayed(self) -> bool:
+        return self.replays is not None
 
     @property
     def black_box(self) -> bool:
@@ -48,59 +77,66 @@ class Run:
         return isinstance(self.attack, Search) and not self.replayed
 
     @property
+    def asks_label(self) -> bool:
+        return self.attack.asks_label and self.per_input > 0
+
+    @property
     def illustrated(self) -> bool:
         """Whether the report has its figures, and its curve at smaller one-off budgets."""
         return not (self.comparison or self.defence)
 
 
-def plan(options: Options, model: Model, data: Samples, generator: Generator | None) -> list[Run]:
-    choices = Choices(
-        data.domain.is_image,
-        bool(options.surrogate),
-        options.substitute,
-        options.synthesis_noise,
-        scores=options.access == "scores",
-        learns=options.queries >= FEWEST_QUERIES,
-        minimise=options.minimise,
-    )
-    attacks = {
-        name: ATTACKS[name](choices)
-        for name in options.attack or _default(options, generator, data)
-    }
-    for name, attack in attacks.items():
-        _check_needs(name, attack, options, model, generator)
-    if options.minimise and not any(isinstance(attack, Search) for attack in attacks.values()):
-        raise InputError("--minimise is for per-input attacks, such as guided, and none would run.")
-    if generator is not None:
-        for shape in set(data.shapes):
-            generator.check_fits(shape)
+def plan(
+    chosen: list[ChosenAttack],
+    options: CheckOptions,
+    model: Model,
+    data: Samples,
+    generator: Generator | None,
+) -> list[Run]:
+    """Return a run for each chosen attack at each eps."""
     constraints = constraints_for(options, data)
     # One eps gives no curve, so for signals, where it is cheap, a few multiples are judged too.
     sweeps = len(constraints) == 1 and not data.domain.is_image
     runs = [
-        Run(name, attack, text, constraint, sweeps_eps=sweeps)
+        _run(one, options, text, constraint, sweeps)
         for text, constraint in constraints.items()
-        for name, attack in attacks.items()
+        for one in chosen
     ]
-    text, largest = list(constraints.items())[-1]
+    for run in runs[: len(chosen)]:
+        _check_needs(run, options, model, generator)
+    if options.minimise and not any(run.searches for run in runs):
+        raise InputError("--minimise is for per-input attacks, such as guided, and none would run.")
+    if generator is not None:
+        for shape in set(data.shapes):
+            generator.check_fits(shape)
+    return runs
+
+
+def comparisons(runs: list[Run], options: CheckOptions, model: Model, data: Samples) -> list[Run]:
+    """Return the runs that are added for context: under realistic limits, and the ceiling."""
+    added = []
     if not options.attack:
-        name, attack = next(pair for pair in attacks.items() if not isinstance(pair[1], Search))
-        variants = realistic_variants(largest, data) if attack.needs else []
-        runs += [Run(name, attack, text, variant, True) for variant in variants]
+        run = next(one for one in runs if one.eps_text == runs[-1].eps_text and not one.searches)
+        variants = [] if isinstance(run.attack, Noise) else realistic_variants(run.constraint, data)
+        added += [replace(run, constraint=variant, sweeps_eps=False) for variant in variants]
     # On signals the ceiling takes seconds, and a defence's verdict needs it. A user's own module is
     # otherwise not differentiated once they have listed the attacks that it is to undergo.
     welcome = model.key is not None or not options.attack or options.defence
     wanted = options.defence or not data.domain.is_image
-    if welcome and wanted and model.network and "white-box" not in attacks:
-        ceiling = ATTACKS["white-box"](choices)
-        runs += [
-            Run("white-box", ceiling, text, c, True, sweeps) for text, c in constraints.items()
-        ]
-    return runs
+    if (
+        welcome
+        and wanted
+        and model.network
+        and not any(isinstance(r.attack, WhiteBox) for r in runs)
+    ):
+        (ceiling,) = choose_attacks(["white-box"], options)
+        sizes = {run.eps_text: run.constraint for run in runs}
+        added += [_run(ceiling, options, *size, runs[0].sweeps_eps) for size in sizes.items()]
+    return [replace(run, comparison=True) for run in added]
 
 
-def _default(options: Options, generator: Generator | None, data: Samples) -> list[str]:
-    """The strongest set that the budgets and the attacker's means allow, and the control."""
+def default_attacks(options: CheckOptions, generator: Generator | None, data: Samples) -> list[str]:
+    """Name the strongest attacks that the budgets and the attacker's means allow, and noise."""
     names, is_image = [generator.blueprint.method] if generator else [], data.domain.is_image
     searches = options.queries_per_input >= FEWEST_PER_INPUT and not options.jitter
     learns = options.queries >= FEWEST_QUERIES or not (names or options.surrogate or searches)
@@ -115,12 +151,23 @@ def _default(options: Options, generator: Generator | None, data: Samples) -> li
     return [*(["guided"] if searches else []), *names, "noise"]
 
 
+def _run(
+    chosen: ChosenAttack, options: CheckOptions, eps_text: str, constraint: Constraint, sweeps: bool
+) -> Run:
+    attack, is_image = chosen.attack, constraint.domain.is_image
+    one_off, per_input = attack.budgets(options.queries, options.queries_per_input)
+    threat = Threat(is_image, bool(options.surrogate), options.access == "scores", one_off)
+    means = attack.learner(threat), one_off, per_input
+    return Run(chosen.name, attack, chosen.key, *means, eps_text, constraint, sweeps_eps=sweeps)
+
+
 def _check_needs(
-    name: str, attack: Attack, options: Options, model: Model, generator: Generator | None
+    run: Run, options: CheckOptions, model: Model, generator: Generator | None
 ) -> None:
-    if "labels" in attack.needs and options.queries < FEWEST_QUERIES:
+    name, attack = run.name, run.attack
+    if "labels" in attack.needs and run.queries < FEWEST_QUERIES:
         raise InputError(
-            f"A budget of --queries {options.queries} is too small for {name} to start. It needs "
+            f"A budget of --queries {run.queries} is too small for {name} to start. It needs "
             f"at least {FEWEST_QUERIES}, and some hundreds to be strong."
         )
     if "scores" in attack.needs and options.access != "scores":
@@ -128,12 +175,12 @@ def _check_needs(
             f"{name} needs the model's scores. If the attacker sees them, give --access scores. "
             "With labels only, use guided, hopskipjump or rays."
         )
-    if isinstance(attack, Search) and options.queries_per_input < FEWEST_PER_INPUT:
+    if run.searches and run.per_input < FEWEST_PER_INPUT:
         raise InputError(
             f"{name} needs --queries-per-input of at least {FEWEST_PER_INPUT}, not "
-            f"{options.queries_per_input}: one for the clean label, and the rest to search with."
+            f"{run.per_input}: one for the clean label, and the rest to search with."
         )
-    if isinstance(attack, Search) and options.jitter:
+    if run.searches and options.jitter:
         raise InputError(
             f"{name} fits a perturbation to one exact epoch, which --jitter rules out. "
             "Use substitute or universal."
@@ -144,8 +191,8 @@ def _check_needs(
         raise InputError(
             f"{name} needs a differentiable torch module, and {model.name} is not one."
         )
-    if isinstance(attack, Generative):
-        if generator is None:
-            raise InputError(f"{name} needs --generator. Train one with 'foolmeter generator'.")
-        if (method := generator.blueprint.method) != attack.method:
-            raise InputError(f"That is a {method} generator. Use --attack {method}, not {name}.")
+    if "generator" in attack.needs and generator is None:
+        raise InputError(f"{name} needs --generator. Train one with 'foolmeter generator'.")
+    method = None if generator is None else generator.blueprint.method
+    if isinstance(attack, Generative) and method != attack.method:
+        raise InputError(f"That is a {method} generator. Use --attack {method}, not {name}.")

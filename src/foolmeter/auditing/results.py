@@ -1,4 +1,4 @@
-"""From the finished tasks to the contents of ``results.json``."""
+"""Compile an audit's results from its finished runs."""
 
 import platform
 from functools import cache
@@ -7,13 +7,24 @@ from importlib.metadata import version
 import torch
 
 from foolmeter import __version__
-from foolmeter.auditing.run_record import run_record, size_record
-from foolmeter.auditing.setup import Case
-from foolmeter.auditing.trials import Trial
-from foolmeter.auditing.verdicts import WorstCase, defence_record, masked_by, scorecard
+from foolmeter.attacks import Search
+from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.plan import Run
+from foolmeter.auditing.run_record import run_result, size_of
+from foolmeter.auditing.runs import StoredRun
+from foolmeter.auditing.verdicts import WorstOutcomes, defence_result, masked_by
 from foolmeter.core.files import FORMAT
-from foolmeter.core.records import Record
-from foolmeter.evaluation.metrics import Metrics
+from foolmeter.core.keys import key_of
+from foolmeter.evaluation import gate
+from foolmeter.evaluation.results import (
+    AuditResults,
+    ClassNames,
+    DataDescription,
+    ModelDescription,
+    ThreatModel,
+    WorstCaseAtEps,
+)
+from foolmeter.options.audit import AuditOptions
 
 PHASES = (
     "checks",
@@ -28,99 +39,109 @@ PHASES = (
 )
 
 
-def compile_results(plain: Trial, trials: list[Trial]) -> Record:
-    """``plain`` is the model as given, and ``trials`` its defences."""
-    case, card = plain.bench.case, scorecard(plain.bench)
-    options, clean = case.setup.options, card.clean()
-    threads = options.worker_config.threads if options.worker_config else torch.get_num_threads()
-    counted = [result for result in plain.results if not result.run.comparison]
-    sizes = dict.fromkeys(result.run.eps_text for result in counted)
-    worst_cases = [WorstCase(counted, text, plain.bench) for text in sizes]
-    runs = [
-        (result.run.comparison, run_record(result, trial.bench, clean))
-        for trial in (plain, *trials)
-        for result in trial.results
+def compile_results(
+    models: list[AuditedModel],
+    runs: list[StoredRun],
+    options: AuditOptions,
+    most_queries: int,
+    hints: list[str],
+) -> AuditResults:
+    """Measure every run, and give the verdicts. The first model is the one without a defence."""
+    plain, by_model = models[0], {m: [r.finished for r in runs if r.model is m] for m in models}
+    asked = [done for done in by_model[plain] if not done.run.comparison]
+    outcomes = [
+        WorstOutcomes(asked, text, plain) for text in dict.fromkeys(r.run.eps_text for r in asked)
     ]
-    ledger = plain.bench.store.ledger()
-    return {
-        "format": FORMAT,
-        "clean": clean,
-        "runs": [record for comparison, record in runs if not comparison],
-        "comparisons": [record for comparison, record in runs if comparison],
-        "worst_case": [_worst_record(worst, plain) for worst in worst_cases],
-        "defences": [defence_record(trial) for trial in (plain, *trials) if trials],
-        "inputs_on_curves": len(plain.bench.curve_positions),
-        "subjects": _subjects(worst_cases[-1], card),
-        "queries_sent": ledger.total(),
-        "ledger": {phase: ledger[phase] for phase in PHASES},
-        **_setting(case),
-        "fail_under": options.fail_under,
-        "seed": options.seed,
-        "versions": versions(),
-        "device": f"{case.resources.device}, {threads} threads",
-    }
+    worst_cases = [
+        WorstCaseAtEps(
+            **size_of(one.at_eps[0].run),
+            **one.overall(),
+            masked_by=masked_by(by_model[plain], one.eps_text),
+        )
+        for one in outcomes
+    ]
+    measured = [(one.run.comparison, run_result(one)) for one in runs]
+    defences = [defence_result(model, done) for model, done in by_model.items() if models[1:]]
+    threat, ledger = _threat(plain, [done.run for done in asked]), plain.store.ledger()
+    tasks = [[one.learnt.key, *(shard.name for shard in one.finished.shards)] for one in runs]
+    threads = options.threads or 1 if options.wants_workers else torch.get_num_threads()
+    results = AuditResults(
+        format=FORMAT,
+        clean=plain.clean,
+        runs=[result for comparison, result in measured if not comparison],
+        comparisons=[result for comparison, result in measured if comparison],
+        worst_case=worst_cases,
+        defences=defences,
+        inputs_on_curves=len(plain.curve_positions),
+        subjects=list(outcomes[-1].by_subject()),
+        queries_sent=ledger.total(),
+        ledger={phase: ledger[phase] for phase in PHASES},
+        model=_model(plain),
+        data=_data(plain),
+        classes=ClassNames(labels=plain.classes.labels, names=plain.classes.names),
+        threat=threat,
+        fail_under=options.fail_under,
+        seed=options.seed,
+        versions=versions(),
+        device=f"{plain.setup.device}, {threads} threads",
+        most_queries=most_queries,
+        hints=hints,
+        id=key_of(tasks, threat.to_json(), [w.to_json() for w in worst_cases], plain.data.subjects),
+    )
+    return results.replace(inconclusive=gate.why_inconclusive(results), passed=gate.passed(results))
 
 
 @cache
 def versions() -> dict[str, str]:
+    """Return the versions of foolmeter, Python and the libraries that decide the figures."""
     libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
     return {"foolmeter": __version__, "python": platform.python_version(), **libraries}
 
 
-def _setting(case: Case) -> Record:
-    setup, audited, resources = case.setup, case.audited, case.resources
-    options, domain, classes = setup.options, audited.domain, audited.classes
-    assert classes is not None
-    sizes = {shape[1:] for shape in audited.shapes}
-    return {
-        "model": {
-            "name": setup.model.name,
-            "key": case.checked.key,
-            "input_size": setup.model.resizes_to,
-            "resizes": None
-            if setup.model.resizes_to is None
-            else sizes != {setup.model.resizes_to},
-            "input_scale": setup.model.input_scale,
-            "unsteady": case.checked.steadiness.unsteady,
-            "depends_on_others": case.checked.steadiness.depends_on_others,
-            "last_error": case.checked.reading.last_error,
-        },
-        "data": {
-            "name": audited.name,
-            "key": audited.key,
-            "kind": domain.noun,
-            "shape": audited.shape,
-            "sizes": len(sizes),
-            "std": None if domain.is_image else setup.data.std,
-            "unit": domain.unit,
-            "sfreq": domain.sfreq,
-            "ch_names": domain.ch_names,
-            "simulated": audited.simulated,
-            "division": setup.division.account,
-            "trained_on": setup.division.trained_on,
-            "lost_classes": setup.division.lost_classes,
-        },
-        "classes": {"labels": classes.labels, "names": classes.names},
-        "threat": {
-            "access": options.access,
-            "queries": options.queries,
-            "queries_per_input": options.queries_per_input,
-            "minimise": options.minimise,
-            "surrogates": [one.name for one in resources.surrogates],
-            "generator": resources.generator and resources.generator.training,
-            "target": None if resources.target is None else classes.names[resources.target],
-        },
-    }
+def _model(audited: AuditedModel) -> ModelDescription:
+    model, checked = audited.setup.model, audited.checked
+    sides = {shape[1:] for shape in audited.data.shapes}
+    return ModelDescription(
+        name=model.name,
+        key=checked.key,
+        input_size=model.resizes_to,
+        resizes=None if model.resizes_to is None else sides != {model.resizes_to},
+        crops=model.crops,
+        input_scale=model.input_scale,
+        unsteady=checked.steadiness.unsteady,
+        depends_on_others=checked.steadiness.depends_on_others,
+        last_error=checked.reading.last_error,
+    )
 
 
-def _worst_record(worst: WorstCase, plain: Trial) -> Record:
-    at_eps = [result for result in plain.results if result.run.eps_text == worst.eps_text]
-    masking = {"masked_by": masked_by(at_eps, plain.bench)}
-    return size_record(worst.group[0].run) | worst.record() | masking
+def _data(model: AuditedModel) -> DataDescription:
+    data, domain, split = model.data, model.data.domain, model.setup.split
+    return DataDescription(
+        name=data.name,
+        key=data.key,
+        kind=domain.noun,
+        shape=data.shape,
+        sizes=len({shape[1:] for shape in data.shapes}),
+        std=None if domain.is_image else model.setup.data.std,
+        unit=domain.unit,
+        sfreq=domain.sfreq,
+        ch_names=domain.ch_names,
+        simulated=data.simulated,
+        division=split.account,
+        trained_on=split.trained_on,
+        lost_classes=split.lost_classes,
+    )
 
 
-def _subjects(worst: WorstCase, card: Metrics) -> list[Record]:
-    if card.subjects is None:
-        return []
-    names = sorted(set(card.subjects.tolist()), key=lambda name: (len(name), name))
-    return [{"subject": name} | worst.among(card.subjects == name) for name in names]
+def _threat(model: AuditedModel, runs: list[Run]) -> ThreatModel:
+    setup, options = model.setup, model.options
+    searches = [run for run in runs if run.searches]
+    return ThreatModel(
+        access=options.access or "labels",
+        queries=max((run.queries for run in runs if run.learner), default=options.queries),
+        queries_per_input=max((run.per_input for run in searches), default=runs[0].per_input),
+        minimise=any(isinstance(run.attack, Search) and run.attack.minimise for run in searches),
+        surrogates=[one.reading.model.name for one in setup.surrogates],
+        generator=None if setup.generator is None else setup.generator.training,
+        target=None if model.target is None else model.classes.names[model.target],
+    )

@@ -1,97 +1,106 @@
-"""One run's entry in ``results.json``."""
+"""Compile one run's entry in the results."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from foolmeter.attacks.search.attack import Search
+from foolmeter.attacks import Search
+from foolmeter.attacks.registry import settings
 from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.illustrations import save_substitute, store_exhibit
 from foolmeter.auditing.limits import describe
 from foolmeter.auditing.plan import Run
-from foolmeter.auditing.runner import Result
-from foolmeter.auditing.setup import Case
-from foolmeter.auditing.verdicts import doubt_record, scorecard
+from foolmeter.auditing.runs import FinishedRun, StoredRun
+from foolmeter.auditing.verdicts import count_doubts
 from foolmeter.core.distortion import summarise
-from foolmeter.core.records import Record, Rows
+from foolmeter.core.records import Rows
 from foolmeter.evaluation import searches
+from foolmeter.evaluation.figures import Attacked, CurvePoint
 from foolmeter.evaluation.metrics import queries_to_halve
-
-CURVE_FIGURES = ("flip_rate", "flip_rate_interval", "robust_balanced_accuracy")
-
-
-def size_record(run: Run) -> Record:
-    return {
-        "norm": run.constraint.norm,
-        "eps": run.constraint.eps,
-        "eps_text": run.eps_text,
-        "relative": run.constraint.relative,
-        "limits": describe(run.constraint),
-    }
+from foolmeter.evaluation.results import Distortion, Queries, RunResult, Size
 
 
-def run_record(result: Result, bench: AuditedModel, clean: Record) -> Record:
-    run, learnt, case, card = result.run, result.learnt, bench.case, scorecard(bench)
-    spent = result.column("queries") if result.shards else np.zeros(1)
-    if result.failure:
-        figures: Record = dict.fromkeys(card.run(card.before))
-    else:
-        figures = card.run(result.after, result.untested) | {
-            "distortion": _distortion(result, case)
-        }
-        figures |= _curves(result, figures, bench, clean)
-    figures |= doubt_record([result], np.zeros(len(card.before), dtype=bool))
+def size_of(run: Run) -> Size:
+    constraint = run.constraint
+    return Size(
+        norm=constraint.norm,
+        eps=constraint.eps,
+        eps_text=run.eps_text,
+        relative=constraint.relative,
+        limits=describe(constraint),
+    )
+
+
+def run_result(stored: StoredRun) -> RunResult:
+    """Measure a finished run. One that could not be mounted has None for every rate."""
+    model, run, done, metrics = stored.model, stored.run, stored.finished, stored.model.metrics
+    found: dict[str, Any] = dict.fromkeys(metrics.run(metrics.before))
+    if not done.failure:
+        figures = metrics.run(done.after, done.untested)
+        found = {**figures, "distortion": _distortion(done), **_curves(done, figures, model)}
+    found["errors"], found["untested"] = count_doubts([done], np.zeros(len(model.data), dtype=bool))
     if run.searches:
-        figures |= searches.outcome(result.column)
-    queries = {
-        "setup": learnt.queries,
-        "per_input_total": int(spent.sum()),
-        "per_input_median": float(np.median(spent)),
-        "per_input_mean": float(spent.mean()),
-    }
-    return {
-        "attack": run.name,
-        "defence": run.defence,
-        "aware": None if run.defence is None else not run.replayed,
-        **size_record(run),
-        "black_box": run.black_box,
-        "failure": result.failure,
-        **figures,
-        "queries": queries | (learnt.snapshots[-1].counts if learnt.snapshots else {}),
-        "seconds": learnt.seconds * (not run.replayed)
-        + sum(shard.journal.seconds for shard in result.shards),
-        "adversarial": [shard.name for shard in result.shards],
-    }
+        found["stops"] = dict(Counter(done.column("stop").tolist()))
+        found["smallest"] = searches.smallest(done.column)
+    if run.illustrated:
+        found |= {"exhibit": store_exhibit(stored), "substitute": save_substitute(stored)}
+    learning_seconds = 0 if run.replayed else done.learnt.seconds
+    return RunResult(
+        attack=run.name,
+        settings=settings(run.attack),
+        defence=run.defence,
+        aware=None if run.defence is None else not run.replayed,
+        **size_of(run),
+        black_box=run.black_box,
+        failure=done.failure,
+        **found,
+        queries=_queries(done),
+        seconds=learning_seconds + sum(shard.journal.seconds for shard in done.shards),
+        adversarial=[shard.name for shard in done.shards],
+    )
 
 
-def _distortion(result: Result, case: Case) -> Record:
-    """Means over the inputs, as measured on what the judge sent."""
-    names = ["linf", "l2", "rms", "relative_l2"]
-    names += ["ssim"] if case.audited.domain.is_image else []
-    names += ["leak"] if result.run.constraint.subspaces else []
-    return summarise({name: result.column(name) for name in names})
+def _queries(done: FinishedRun) -> Queries:
+    spent = done.column("queries") if done.shards else np.zeros(1)
+    return Queries(
+        setup=done.learnt.queries,
+        per_input_total=int(spent.sum()),
+        per_input_median=float(np.median(spent)),
+        per_input_mean=float(spent.mean()),
+        **(done.learnt.last.counts if done.learnt.last else {}),
+    )
 
 
-def _curves(result: Result, final: Record, bench: AuditedModel, clean: Record) -> Record:
-    """A search's curves follow from its one run, and so cover every input."""
-    card = scorecard(bench if result.run.searches else bench.for_curves)
-    budget, untested = bench.options.queries_per_input, result.untested
-    untested = untested if result.run.searches else untested[bench.curve_positions]
+def _distortion(done: FinishedRun) -> Distortion:
+    names = [name for name in Distortion.__annotations__ if name in done.outcomes[0]]
+    return Distortion(**summarise({name: done.column(name) for name in names}))
 
-    def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[Record]:
-        points = {at: card.run(after, untested) for at, after in afters.items()} | {end: final}
-        return [{axis: at} | {k: points[at][k] for k in CURVE_FIGURES} for at in sorted(points)]
 
-    attack, eps, by_eps = result.run.attack, result.run.constraint.eps, result.by_eps
-    column = result.column
-    if isinstance(attack, Search) and attack.minimise and result.run.sweeps_eps:
-        by_eps = searches.afters_by_eps(column)
-    curves: Record = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}
-    if result.run.searches:
-        afters = searches.afters_by_budget(column, budget)
-        curves["by_queries_per_input"] = curve("queries", afters, budget)
-    elif result.learnt.snapshots and result.run.illustrated:
-        curves["by_queries"] = curve("queries", result.by_queries, result.learnt.queries)
-        accuracy, chance = clean["balanced_accuracy"], clean["chance"]
-        if accuracy is not None and accuracy > chance:
+def _curves(done: FinishedRun, final: Attacked, model: AuditedModel) -> dict[str, Any]:
+    """Return a run's curves by name. Those of a search follow from its one run on every input."""
+    run, eps = done.run, done.run.constraint.eps
+    metrics = (model if run.searches else model.for_curves).metrics
+    untested = done.untested if run.searches else done.untested[model.curve_positions]
+
+    def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[CurvePoint]:
+        points = {at: metrics.run(after, untested) for at, after in afters.items()} | {end: final}
+        names = ("flip_rate", "flip_rate_interval", "robust_balanced_accuracy")
+        return [
+            CurvePoint(**dict[str, Any]({axis: at}, **{name: points[at][name] for name in names}))
+            for at in sorted(points)
+        ]
+
+    by_eps = done.by_eps
+    if isinstance(run.attack, Search) and run.attack.minimise and run.sweeps_eps:
+        by_eps = searches.afters_by_eps(done.column)
+    curves: dict[str, Any] = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}
+    if run.searches:
+        afters = searches.afters_by_budget(done.column, run.per_input)
+        curves["by_queries_per_input"] = curve("queries", afters, run.per_input)
+    elif done.learnt.snapshots and run.illustrated:
+        curves["by_queries"] = curve("queries", done.by_queries, done.learnt.queries)
+        accuracy, chance = model.clean.balanced_accuracy, model.clean.chance
+        if accuracy is not None and chance is not None and accuracy > chance:
             curves["queries_to_halve"] = queries_to_halve(curves["by_queries"], accuracy, chance)
     return curves

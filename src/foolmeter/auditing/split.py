@@ -1,22 +1,32 @@
 """Decide which inputs are audited and which the attacker holds, and say so in words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from foolmeter.auditing.options import Options
 from foolmeter.core.errors import InputError, listed, shape_text
 from foolmeter.core.records import Rows
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream
 from foolmeter.data.load import in_units_of, load_data
 from foolmeter.data.splits import POOL_SHARE, split_pool, spread_over_classes
+from foolmeter.options.audit import CheckOptions
 from foolmeter.targets.model import Model
 
 
 @dataclass(frozen=True)
 class DataSplit:
+    """The parts into which the data is divided.
+
+    Attributes:
+        audited: The inputs that are attacked.
+        pool: The attacker's own inputs, if it has any.
+        account: How they were chosen, in words.
+        trained_on: How many of the audited inputs the model or a defence was trained on.
+        lost_classes: The classes of the data that have no audited input.
+    """
+
     audited: Samples
     pool: Samples | None
     account: str
@@ -24,10 +34,15 @@ class DataSplit:
     lost_classes: tuple[str, ...] = ()
 
 
+def all_of(data: Samples, options: CheckOptions) -> DataSplit:
+    """Attack every input. Without ``--pool``, the attacker learns from those same inputs."""
+    return DataSplit(data, data if options.pool is None else _own_pool(options, data), "")
+
+
 def divide(
     data: Samples,
     model: Model,
-    options: Options,
+    options: CheckOptions,
     needs_pool: bool,
     also_trained: Sequence[Rows] = (),
 ) -> DataSplit:
@@ -90,8 +105,8 @@ def _whose(pool: Samples, audited: Samples) -> str:
     return f", unlabelled, from other subjects ({listed(dict.fromkeys(pool.subjects))})"
 
 
-def _own_pool(options: Options, data: Samples) -> Samples:
-    pool = load_data(options.pool, replace(options.preparation, labels=None))
+def _own_pool(options: CheckOptions, data: Samples) -> Samples:
+    pool = load_data(options.pool, options.replace(labels=None))
     fits = pool.shape == data.shape or (
         pool.domain.is_image and data.domain.is_image and pool.shape[0] == data.shape[0]
     )

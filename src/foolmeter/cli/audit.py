@@ -6,8 +6,8 @@ import typer
 
 import foolmeter
 from foolmeter.cli.flags import flags_of
-from foolmeter.options.audit import AuditOptions
 from foolmeter.core.errors import ModelError
+from foolmeter.options.audit import AuditOptions
 
 
 @flags_of(AuditOptions, "model", "data")
@@ -22,12 +22,12 @@ def finish(report: "foolmeter.Report") -> None:
     from foolmeter.report import terminal, verdict
     from foolmeter.report.saved import PAGE
 
-    terminal.print_summary(report.results)
+    terminal.print_summary(report.findings)
     typer.echo(f"\nReport: {(report.folder / PAGE).resolve()}")
     if report.passed is None:
         return
-    if model_errors(report.results):
-        raise ModelError(verdict.gate_message(report.results))
-    typer.echo(verdict.gate_message(report.results), err=True)
+    if model_errors(report.findings):
+        raise ModelError(verdict.gate_message(report.findings))
+    typer.echo(verdict.gate_message(report.findings), err=True)
     if not report.passed:
         raise typer.Exit(1)

@@ -14,6 +14,6 @@ def harden(**options: Any) -> None:
     """Train a defence, and write the defended model."""
     from foolmeter.report import terminal
 
-    done = foolmeter.harden(**options)
+    done, out = foolmeter.harden(**options), options["out"]
     terminal.print_hardening(done.before, done.after, done.attack)
-    typer.echo(f"Model: {options['out']}\nFor the full verdict, audit the original with --defence {options['out']}")
+    typer.echo(f"Model: {out}\nFor the full verdict, audit the original with --defence {out}")

@@ -29,6 +29,6 @@ def report(
         names = [path.resolve().name for path in dict.fromkeys(audits)]
         if len(set(names)) < len(names):
             names = [f"{number}. {name}" for number, name in enumerate(names, start=1)]
-        results = {name: one.results for name, one in zip(names, reports, strict=True)}
+        results = {name: one.findings for name, one in zip(names, reports, strict=True)}
         write_text(out / PAGE, comparison_page(results))
     typer.echo(f"Report: {(out / PAGE).resolve()}")

@@ -6,8 +6,8 @@ import typer
 
 import foolmeter
 from foolmeter.cli.flags import flags_of
-from foolmeter.options.reproduce import ReproduceOptions
 from foolmeter.core.errors import ModelError
+from foolmeter.options.reproduce import ReproduceOptions
 
 
 @flags_of(ReproduceOptions, "paper")

@@ -1,37 +1,19 @@
 """From the spellings of ``--eps`` to a constraint on given data."""
 
 import math
-import re
 
 from foolmeter.core.constraints import NORMS, Constraint
-from foolmeter.core.domain import GREY_LEVELS, VOLTS_PER_UNIT, Domain, standard_unit, unit_factor
+from foolmeter.core.domain import GREY_LEVELS, VOLTS_PER_UNIT, Domain, unit_factor
+from foolmeter.core.eps_spelling import parse_eps
 from foolmeter.core.errors import InputError, look_up
 from foolmeter.core.samples import Samples
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
-_SPELLING = re.compile(rf"({_NUMBER})(?:\s*/\s*({_NUMBER}))?\s*(%|[^\W\d]*)", re.IGNORECASE)
 # Outside these multiples of the standard deviation, eps was surely written in other units.
 SMALLEST_SD, LARGEST_SD = 1e-5, 10
 
 
 def default_eps(domain: Domain) -> str:
     return "8/255" if domain.is_image else "0.1sd"
-
-
-def parse_eps(text: str) -> tuple[float, str]:
-    """The amount and its unit: ``""``, ``"sd"``, ``"%"`` or a voltage."""
-    match = _SPELLING.fullmatch(text.strip())
-    unit = standard_unit(match[3].lower()) if match else None
-    if match is None or unit not in {"", "sd", "%", *VOLTS_PER_UNIT}:
-        raise InputError(
-            f"Cannot read --eps {text!r}. Write a positive number in the data's units (0.5, "
-            "8/255), a multiple of its standard deviation (0.1sd), a voltage (1uV), or a share of "
-            "each input's norm (5%)."
-        )
-    numerator, denominator = float(match[1]), float(match[2] or 1)
-    if not (0 < numerator < math.inf and 0 < denominator < math.inf):
-        raise InputError(f"--eps must be above zero and finite, not {text}.")
-    return numerator / denominator, unit or ""
 
 
 def constraint_for(text: str, norm: str, data: Samples) -> Constraint:

@@ -11,3 +11,8 @@ def label_text(value: Any) -> str:
     if (isinstance(value, float | bool) or kind in ("f", "b")) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def plain_name(name: str) -> str:
+    """Return a name in lower case, without the dots and spaces that files pad it with."""
+    return "".join(name.split()).strip(".").casefold()

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-SECONDS_BETWEEN_LINES = 15
+SECONDS_BEFORE_BAR, SECONDS_BETWEEN_LINES = 0.1, 15
 
 _console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 _muted: ContextVar[bool] = ContextVar("muted", default=False)
@@ -37,25 +37,44 @@ def warn(message: str) -> None:
 def bar(title: str) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the share done. Only the outermost bar is shown."""
     silent = _muted.get() or not title
-    drawn = not silent and (_console.is_terminal or _console.is_jupyter)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    display = Progress(*columns, TimeElapsedColumn(), console=_console, transient=True)
-    task = display.add_task(title, total=1)
     last_line = time.monotonic()
 
-    def show(share: float) -> None:
+    def print_line(share: float) -> None:
         nonlocal last_line
-        if drawn:
-            display.update(task, completed=share)
-        elif not silent and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
+        if not silent and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
             _console.print(f"{title}: {min(share, 1):.0%}")
             last_line = time.monotonic()
 
-    if drawn:
-        display.start()
+    with muted(bool(title)):
+        if silent or not (_console.is_terminal or _console.is_jupyter):
+            yield print_line
+        else:
+            with _drawn_bar(title) as draw:
+                yield draw
+
+
+@contextmanager
+def _drawn_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Draw a bar once the work has lasted long enough for anyone to see it."""
+    started, displays = time.monotonic(), list[Progress]()
+
+    def draw(share: float) -> None:
+        if not displays and time.monotonic() - started > SECONDS_BEFORE_BAR:
+            columns = (
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TaskProgressColumn(),
+            )
+            displays.append(
+                Progress(*columns, TimeElapsedColumn(), console=_console, transient=True)
+            )
+            displays[0].add_task(title, total=1)
+            displays[0].start()
+        for display in displays:
+            display.update(display.task_ids[0], completed=share)
+
     try:
-        with muted(bool(title)):
-            yield show
+        yield draw
     finally:
-        if drawn:
+        for display in displays:
             display.stop()

@@ -14,10 +14,10 @@ from foolmeter.data.headset import read_headset
 from foolmeter.data.matlab_recordings import read_continuous
 from foolmeter.data.mne_files import read_with_mne
 from foolmeter.data.numpy_files import read_npy, read_npz
-from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording
 from foolmeter.data.shaping import reshape_epochs
 from foolmeter.data.xdf import read_xdf
+from foolmeter.options.data import Preparation
 
 RECORDINGS = (".edf", ".bdf", ".gdf", ".vhdr", ".set", ".fif", ".fif.gz", ".xdf", ".xdfz")
 TABLES = (".csv", ".tsv", ".txt")
@@ -57,7 +57,7 @@ def open_file(path: Path, how: Preparation) -> list[Recording] | Samples:
         fields, start = epochs
     elif ending in RECORDINGS:
         with reading(path):
-            opened = read_xdf(path, how) if "xdf" in ending else read_with_mne(path, ending)
+            opened = read_xdf(path, how) if "xdf" in ending else read_with_mne(path, ending, how)
         if isinstance(opened, Recording):
             return [opened]
         fields, start = opened

@@ -3,16 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError, listed
-from foolmeter.data.preparation import Preparation, plain_name
+from foolmeter.core.labels import plain_name
+from foolmeter.options.data import Preparation
 
-_NO_EVENT = re.compile(r"bad|edge|boundary|new segment", re.IGNORECASE)
+NO_EVENT = re.compile(r"bad|edge|boundary|new segment", re.IGNORECASE)
 _BRAINVISION_REMARKS = ("Comment/", "SyncStatus/")
 # BioSemi keeps the amplifier's status in the bits above the sixteenth.
 TRIGGER_BITS = 2**16 - 1
@@ -41,7 +41,7 @@ def counted(found: Mapping[str, int], most: int = 12) -> str:
 
 
 def _unmatched(names: Iterable[str], how: Preparation) -> tuple[tuple[str, str], ...]:
-    return tuple(one for one in how.events if not event_labels(names, replace(how, events=(one,))))
+    return tuple(one for one in how.events if not event_labels(names, how.replace(events=(one,))))
 
 
 def check_events(found: Counter[str], how: Preparation, source: str) -> None:
@@ -61,7 +61,7 @@ def choose_events(raw: Any, how: Preparation, source: str) -> tuple[dict[str, st
     import mne
 
     names = raw.annotations.description.tolist()
-    notes = Counter({name: n for name, n in Counter(names).items() if not _NO_EVENT.match(name)})
+    notes = Counter({name: n for name, n in Counter(names).items() if not NO_EVENT.match(name)})
     pulses = np.empty((0, 3), int)
     if "stim" in raw and (not how.events or _unmatched(notes, how)):
         pulses = mne.find_events(raw, shortest_event=1, mask=TRIGGER_BITS, verbose="error")
@@ -70,7 +70,7 @@ def choose_events(raw: Any, how: Preparation, source: str) -> tuple[dict[str, st
     if how.events:
         missing = _unmatched(notes, how)
         from_notes = event_labels(notes, how)
-        from_pulses = event_labels(triggers, replace(how, events=missing)) if missing else {}
+        from_pulses = event_labels(triggers, how.replace(events=missing)) if missing else {}
     else:
         use_pulses = bool(triggers) and _are_comments(raw, notes, onsets, triggers)
         used = triggers if use_pulses else _without_remarks(notes)

@@ -7,8 +7,8 @@ from fractions import Fraction
 import numpy as np
 
 from foolmeter.core.errors import InputError, listed
-from foolmeter.core.records import Arrays, Rows
 from foolmeter.core.labels import label_text
+from foolmeter.core.records import Arrays, Rows
 from foolmeter.core.samples import Classes, Samples
 
 # This does not match "1,000", which may mean one or a thousand.

@@ -9,7 +9,7 @@ from foolmeter.data.bids import is_bids_recording
 from foolmeter.data.eeg_files import ARRAYS, RECORDINGS, TABLES, ending_of
 from foolmeter.data.folders import PICTURES, files_under, is_skipped
 from foolmeter.data.headset import find_recording
-from foolmeter.data.preparation import Preparation
+from foolmeter.options.data import Preparation
 
 # These tables describe other files. EmotivPRO writes the second beside each recording.
 SIDE_TABLES = ("labels.csv", "intervalmarker.csv")

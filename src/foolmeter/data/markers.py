@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from foolmeter.core.records import Rows
 from foolmeter.core.labels import label_text
+from foolmeter.core.records import Rows
 
 _NO_MARKER = re.compile(r"([-+]?0*[.,]?0*(e[-+]?\d+)?|nan)", re.IGNORECASE)
 

@@ -12,16 +12,16 @@ import numpy as np
 
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
 from foolmeter.core.errors import InputError, listed, shape_text
-from foolmeter.core.records import Rows
 from foolmeter.core.labels import label_text
+from foolmeter.core.records import Rows
 from foolmeter.data.arrays import stated_rate
 from foolmeter.data.devices import MARKER_COLUMN
 from foolmeter.data.markers import marker_events
-from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording, annotated_raw
 from foolmeter.data.shaping import settle_rate
 from foolmeter.data.subjects import subject_of
 from foolmeter.data.tables import heading
+from foolmeter.options.data import Preparation
 
 SIGNAL = r"x|y|s|cnt|data|eeg(data)?|signals?|raw"
 RATE = r"fs|sfreq|srate|fsample|samp(le|ling)?(rate|freq(uency)?)"

@@ -7,8 +7,9 @@ from typing import Any
 
 from foolmeter.core.errors import InputError, import_extra, listed
 from foolmeter.core.samples import Samples
-from foolmeter.data.preparation import Preparation, names
 from foolmeter.data.recordings import Recording, from_recordings
+from foolmeter.options.data import Preparation
+from foolmeter.options.parsers import names
 
 
 def read_moabb(spec: str, how: Preparation) -> Samples:
@@ -21,13 +22,15 @@ def read_moabb(spec: str, how: Preparation) -> Samples:
         raise InputError(f"MOABB has no data set {name!r}. You may mean: {listed(near) or 'none'}.")
     dataset = kinds[name.casefold()]()
     known = {str(subject): subject for subject in dataset.subject_list}
-    if unknown := [subject for subject in names(listing) if subject not in known]:
+    if unknown := [subject for subject in names("subjects", listing) if subject not in known]:
         raise InputError(
             f"{name} has no subject {listed(unknown)}. It has: {listed(known, most=30)}."
         )
     events = how.events or tuple((event, event) for event in dataset.event_id)
-    how = replace(how, events=events, window=how.window or tuple(dataset.interval))
-    recordings = _recordings(dataset, [known[subject] for subject in names(listing) or known])
+    how = how.replace(events=events, window=how.window or tuple(dataset.interval))
+    recordings = _recordings(
+        dataset, [known[subject] for subject in names("subjects", listing) or known]
+    )
     return replace(from_recordings(spec, recordings, how), simulated="fake" in name.casefold())
 
 

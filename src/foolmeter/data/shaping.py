@@ -10,13 +10,14 @@ import numpy as np
 
 from foolmeter.core.domain import VOLTS_PER_UNIT, unit_factor
 from foolmeter.core.errors import InputError, listed
+from foolmeter.core.labels import plain_name
 from foolmeter.core.samples import Samples
 from foolmeter.data.arrays import from_arrays
 from foolmeter.data.events import check_events, event_labels
 from foolmeter.data.labels import label_fields, typed_labels
-from foolmeter.data.preparation import Preparation, plain_name
 from foolmeter.data.sizes import check_size
 from foolmeter.data.units import PIECES_LOOKED_AT, amplitude, settle_unit
+from foolmeter.options.data import Preparation
 
 # MNE's default FIR filter lasts this many seconds, divided by its transition band in Hz.
 FIR_SECONDS = 3.3

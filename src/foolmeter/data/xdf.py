@@ -9,16 +9,16 @@ import numpy as np
 from foolmeter.core import progress
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
 from foolmeter.core.errors import InputError, import_extra, listed
+from foolmeter.core.labels import label_text, plain_name
 from foolmeter.core.records import Rows
-from foolmeter.core.labels import label_text
 from foolmeter.data.devices import MARKER_COLUMN, NOT_EEG
 from foolmeter.data.markers import marker_events
-from foolmeter.data.preparation import Preparation, plain_name
 from foolmeter.data.recordings import Recording, annotated_raw
 from foolmeter.data.sizes import check_size
 from foolmeter.data.subjects import subject_of
 from foolmeter.data.tables import heading
 from foolmeter.data.timestamps import timing_of
+from foolmeter.options.data import Preparation
 
 Stream = dict[str, Any]
 _TRIGGER = re.compile(rf"{MARKER_COLUMN}|trg|status")
@@ -45,6 +45,8 @@ def read_xdf(path: Path, how: Preparation) -> Recording:
     ]
     samples = np.concatenate([np.empty(0, int), *(own for own, _ in found)])
     timing = timing_of(eeg["time_stamps"])
+    if how.markers is not None:
+        kinds = ["misc" if kind == "stim" else kind for kind in kinds]
     info = mne.create_info(names, sfreq, kinds, verbose="error")
     events = [name for _, own in found for name in own]
     raw = annotated_raw(signal, info, samples, events, timing.gaps if timing else ())
@@ -131,7 +133,7 @@ def _channels(stream: Stream) -> tuple[list[str], list[str], list[str]]:
     count = len(stream["time_series"][0])
     described = (_entry(stream["info"], "desc", "channels") or {}).get("channel", [])
     names, kinds, units = [], [], []
-    for number, channel in enumerate(described if len(described) == count else [{}] * count):
+    for number, channel in enumerate(described if len(described) == count else [None] * count):
         name = _entry(channel, "label") or _entry(channel, "name") or str(number)
         kind = heading(_entry(channel, "type")) or "eeg"
         if _TRIGGER.fullmatch(kind) or _TRIGGER.fullmatch(heading(name)):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foolmeter.attacks.ascent import Ascent, Goal
-from foolmeter.attacks.base import Scorer
+from foolmeter.attacks.resources import Scorer
 from foolmeter.core.records import FAILED
 from foolmeter.core.streams import uniform
 from foolmeter.core.training import Trained

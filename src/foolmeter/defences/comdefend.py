@@ -32,7 +32,7 @@ def _dither() -> Tensor:
     return TRAINING_NOISE * torch.special.ndtri(places / 16).repeat(1, TILE // 4, TILE // 4)
 
 
-class ComDefend(nn.Module):
+class ComDefendNetwork(nn.Module):
     """In training, noise pushes the code towards 0 or 1. In use it is rounded, with no noise.
 
     A short training never lets the code outgrow the noise, and flat areas then come out in a few

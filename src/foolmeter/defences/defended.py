@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Surrogate
+from foolmeter.attacks.resources import Surrogate
 from foolmeter.core.domain import Domain, unit_factor
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of, module_key
@@ -15,28 +15,43 @@ from foolmeter.targets.model import Model, TorchModel
 
 
 class Front(nn.Module):
-    """A defence's network, taking and giving the data's unit whichever it was trained in."""
+    """What a defence puts in front of a model. It takes and gives the data's unit.
 
-    def __init__(self, hardened: Hardened, unit: str | None, device: torch.device) -> None:
+    Args:
+        network: The defence's layers.
+        key: A key of the defence and its weights.
+        device: Where the layers run.
+        factor: Converts the data's unit to the one that the layers were trained in.
+    """
+
+    def __init__(
+        self, network: nn.Module, key: str, device: torch.device, factor: float = 1
+    ) -> None:
         super().__init__()
-        self.network, self.device = hardened.front.to(device), device
-        self.factor = unit_factor(unit, hardened.defence.unit)
-        self.key = key_of(hardened.defence, module_key(self.network))
+        self.network, self.key, self.device, self.factor = network.to(device), key, device, factor
+
+    @classmethod
+    def of(cls, hardened: Hardened, unit: str | None, device: torch.device) -> "Front":
+        key = key_of(hardened.defence, module_key(hardened.front))
+        return cls(hardened.front, key, device, unit_factor(unit, hardened.defence.unit))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.network(x.to(self.device, torch.float32) * self.factor) / self.factor
 
 
 def defend(model: Model, hardened: Hardened, domain: Domain, device: torch.device) -> Model:
-    """``model`` must have been adapted to data of this domain. It is left as it is."""
-    defence = hardened.defence
-    front = Front(hardened, domain.unit, device)
-    key = front.key
+    """Return a model behind a built-in defence. It must be adapted to data of this domain."""
+    defence, front = hardened.defence, Front.of(hardened, domain.unit, device)
     if defence.retrains:
         network = _retrained(model, hardened)
-        model, key = replace(model, function=network), key_of(key, module_key(network))
-    name, random = f"{model.name} behind {defence}", model.random or defence.kind.random
-    return replace(model.behind(front, key), name=name, unit=domain.unit, random=random)
+        model, front.key = replace(model, function=network), key_of(front.key, module_key(network))
+    return put_behind(model, front, str(defence), domain, defence.is_random)
+
+
+def put_behind(model: Model, front: Front, name: str, domain: Domain, random: bool) -> Model:
+    """Return a model whose inputs pass through ``front`` first. ``model`` is left as it is."""
+    defended, name = model.behind(front, front.key), f"{model.name} behind {name}"
+    return replace(defended, name=name, unit=domain.unit, random=model.random or random)
 
 
 def _retrained(model: Model, hardened: Hardened) -> TorchModel:
@@ -53,6 +68,6 @@ def _retrained(model: Model, hardened: Hardened) -> TorchModel:
 
 
 def aware(surrogate: Surrogate, front: Front) -> Surrogate:
-    """What an attacker who knows of the defence makes of their own model."""
+    """Put the defence in front of a surrogate, as an attacker who knows of it would."""
     network = nn.Sequential(front, surrogate.network)
     return replace(surrogate, key=key_of(surrogate.key, front.key), network=network, unresized=None)

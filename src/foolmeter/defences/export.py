@@ -10,15 +10,15 @@ import torch
 from foolmeter.core.errors import InputError, import_extra
 from foolmeter.core.files import atomic
 from foolmeter.core.samples import Samples
-from foolmeter.defences.catalogue import Defence
+from foolmeter.defences.spec import DefenceSpec
 from foolmeter.targets.model import Model
 from foolmeter.targets.onnx_file import METADATA_KEY, describe, open_session
 
 TOLERANCE = 0.02
 
 
-def check_exportable(defence: Defence, model: Model) -> None:
-    if defence.kind.random or defence.name == "jpeg":
+def check_exportable(defence: DefenceSpec, model: Model) -> None:
+    if defence.is_random or defence.name == "jpeg":
         raise InputError(f"ONNX cannot hold {defence.name}. Write a .safetensors file instead.")
     if model.network is None:
         raise InputError(

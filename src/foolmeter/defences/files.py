@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from foolmeter.core.streams import seeded, stream
 from foolmeter.core.tensor_files import load_tensors, prefixed, save_tensors, tupled, under
-from foolmeter.defences.catalogue import Defence
+from foolmeter.defences.spec import DefenceSpec
 
 KIND = "hardened model"
 
@@ -22,7 +22,7 @@ class Hardened:
     ``weights`` are the model's, if it is a torch module. ``parts`` are as in a model file.
     """
 
-    defence: Defence
+    defence: DefenceSpec
     front: nn.Module
     base: dict[str, Any] = field(default_factory=dict)
     weights: dict[str, Tensor] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class Hardened:
 
 def read_hardened(path: Path) -> Hardened:
     tensors, details = load_tensors(path, KIND)
-    defence = Defence(**tupled(details["defence"]))
+    defence = DefenceSpec(**tupled(details["defence"]))
     with seeded(stream()):
         front = defence.build()
     front.load_state_dict(under("front.", tensors))

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.attacks.ascent import FGSM, Ascent, Goal
-from foolmeter.attacks.base import Scorer, Surrogate
+from foolmeter.attacks.ascent import ONE_STEP, Ascent, Goal
+from foolmeter.attacks.resources import Scorer, Surrogate
 from foolmeter.attacks.transforms import random_crop
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, dot
@@ -17,7 +17,7 @@ from foolmeter.core.features import features, find_blocks
 from foolmeter.core.records import FAILED
 from foolmeter.core.streams import gaussian_like, pick, stream
 from foolmeter.core.training import Trained
-from foolmeter.defences.comdefend import TILE, ComDefend
+from foolmeter.defences.comdefend import TILE, ComDefendNetwork
 from foolmeter.defences.schedule import DefenceTraining
 
 RATE = 3e-3
@@ -31,7 +31,7 @@ STEPS_PER_GROUP, GROUPS_KEPT = 8, 256
 WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
 
 
-def train_comdefend(network: ComDefend, training: DefenceTraining) -> Trained:
+def train_comdefend(network: ComDefendNetwork, training: DefenceTraining) -> Trained:
     """On tiles of clean images. The small size also learns to ignore smooth noise."""
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
@@ -126,7 +126,7 @@ def _examples(training: DefenceTraining, view: _View, number: int) -> _Examples:
             bound = replace(bound, quoted_for=bound.quoted_for or x[0].numel())
         x = torch.cat([random_crop(one, CROP, rng) for one in x.split(1)])
     goal = Goal(view.scores, torch.full((len(x),), FAILED, device=x.device))
-    slope = FGSM.gradient([goal], x, torch.zeros_like(x), bound, rng)
+    slope = ONE_STEP.gradient([goal], x, torch.zeros_like(x), bound, rng)
     change = bound.saturate(x, slope)
     slope = slope / spatial.per_input(dot(slope, change), x).clamp_min(TINY)
     if (steps := ATTACK_STEPS[number % len(ATTACK_STEPS)]) > 1:

@@ -64,17 +64,22 @@ class CheckedModel:
 
 @full_precision()
 def check_model(
-    model: Model, data: Samples, named: Sequence[str], journal: Journal, batch_size: int
+    model: Model,
+    data: Samples,
+    named: Sequence[str],
+    journal: Journal,
+    batch_size: int,
+    probes: int = PROBES,
 ) -> CheckedModel:
     """Find out how a model takes inputs and gives answers, and whether those are steady.
 
-    Our own files and hub models cost no queries. Any other is asked about `PROBES` clean inputs,
+    Our own files and hub models cost no queries. Any other is asked about ``probes`` clean inputs,
     and then twice about as many probes.
     """
     if model.key is not None:
         reading = known_reading(model, data, named)
         return CheckedModel(reading, key_of(model.key, reading.classes))
-    x = data.read(probe_positions(data))
+    x = data.read(probe_positions(data, probes))
     output, most = _first_output(model, x, journal, batch_size)
     reading = infer_reading(model, output, data, named)
     align(data, reading.classes)  # refuses an unknown label before more is spent
@@ -92,10 +97,10 @@ def check_model(
     )
 
 
-def probe_positions(data: Samples) -> Rows:
-    """An even number of inputs of the commonest shape, from all over the data."""
+def probe_positions(data: Samples, most: int = PROBES) -> Rows:
+    """Choose an even number of inputs of the commonest shape, from all over the data."""
     alike = np.flatnonzero([shape == data.shape for shape in data.shapes])
-    pairs = np.clip(LARGEST_PROBE // (2 * np.prod(data.shape)), 1, PROBES // 2)
+    pairs = np.clip(LARGEST_PROBE // (2 * np.prod(data.shape)), 1, max(most // 2, 1))
     return alike[np.linspace(0, len(alike) - 1, 2 * pairs).astype(np.int64)]
 
 

@@ -14,6 +14,7 @@ from foolmeter.core.features import Block, features, find_blocks
 from foolmeter.core.records import Arrays
 from foolmeter.core.samples import Samples, to_stored, to_tensor
 from foolmeter.core.spatial import resize
+from foolmeter.runtime.devices import to_float64
 
 INPUTS_AVERAGED = 200
 INPUTS_THROUGH_LAYERS = 8
@@ -48,7 +49,7 @@ def exhibit(
     arrays = {"clean": to_stored(clean), "adversarial": to_stored(twin)}
     arrays |= {name: values[:count] for name, values in outcomes.items()}
     if levels := min(DEEPEST_LEVEL, wavelets.max_level(x.shape[2:])):
-        energy = wavelets.energy_by_level((adversarial - x).double(), levels).sum(0)
+        energy = wavelets.energy_by_level(to_float64(adversarial - x), levels).sum(0)
         arrays["energy"] = (energy / energy.sum().clamp_min(TINY)).numpy()
     if network is not None:
         with suppress(Exception):  # a model that fails here loses one figure, not its audit

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foolmeter.core.records import FAILED, Record, Rows
+from foolmeter.evaluation.figures import Attacked, Clean, CurvePoint, Robustness
 
 RESAMPLES = 2000
 Z = 1.959964
@@ -59,14 +60,15 @@ class Metrics:
             self.before[mask], None if self.y is None else self.y[mask], None, self.target
         )
 
-    def clean(self) -> Record:
+    def clean(self) -> Clean:
+        """Return the figures of the clean predictions."""
         answered = self.before != FAILED
         chance = None if self.y is None else 1 / len(np.unique(self.y))
-        counts = {"n": len(answered), "errors": int((~answered).sum()), "chance": chance}
-        return counts | self._accuracies(self.before == self.y, answered)
+        counts: Record = {"n": len(answered), "errors": int((~answered).sum()), "chance": chance}
+        return Clean(**counts, **self._accuracies(self.before == self.y, answered))
 
-    def run(self, after: Rows, untested: np.ndarray | bool = False) -> Record:
-        """One attack's figures.
+    def run(self, after: Rows, untested: np.ndarray | bool = False) -> Attacked:
+        """Return one attack's figures.
 
         Inputs on which the model failed are left out of the flip rate. Neither those nor the
         ``untested`` ones are robust.
@@ -80,15 +82,15 @@ class Metrics:
         if self.target is not None:
             others = answered & (self.before != self.target)
             figures |= self._rate("target_rate", after == self.target, others)
-        return figures
+        return Attacked(**figures)
 
     def worst_case(
         self,
         afters: Sequence[Rows],
         others: Sequence[Rows] = (),
         untested: np.ndarray | bool = False,
-    ) -> Record:
-        """Each input's worst outcome. It is robust if it is right before and after every attack.
+    ) -> Robustness:
+        """Take each input's worst outcome. A robust one is right before and after every attack.
 
         Args:
             afters: Each attack's predictions, with `FAILED` where the model failed.
@@ -107,7 +109,7 @@ class Metrics:
         figures |= self._accuracies(
             standing & answered & ~np.asarray(untested), everyone, "robust_"
         )
-        return figures | {"robust_balanced_accuracy_at_most": at_most}
+        return Robustness(**figures, robust_balanced_accuracy_at_most=at_most)
 
     def flipped(self, afters: Sequence[Rows]) -> np.ndarray:
         """Whether any of these predictions differs from each input's clean one."""
@@ -130,13 +132,13 @@ class Metrics:
         return {name: rate, f"{name}_interval": interval}
 
 
-def at_chance(clean: Record) -> bool:
-    """Whether a `Metrics.clean` cannot be told from guessing."""
-    bounds = clean["balanced_accuracy_interval"]
-    return bounds is not None and bounds[0] <= clean["chance"] < 1
+def at_chance(clean: Clean) -> bool:
+    """Return whether the model's clean figures cannot be told from those of guessing."""
+    bounds = clean.balanced_accuracy_interval
+    return bounds is not None and clean.chance is not None and bounds[0] <= clean.chance < 1
 
 
-def queries_to_halve(curve: Sequence[Record], clean: float, chance: float) -> int | None:
-    """The first measured budget that leaves at most half of the margin over chance."""
+def queries_to_halve(curve: Sequence[CurvePoint], clean: float, chance: float) -> int | None:
+    """Return the first measured budget that leaves at most half of the margin over chance."""
     halfway = (clean + chance) / 2
-    return next((p["queries"] for p in curve if p["robust_balanced_accuracy"] <= halfway), None)
+    return next((p.queries for p in curve if (p.robust_balanced_accuracy or 0) <= halfway), None)

@@ -1,11 +1,11 @@
 """The figures of a per-input attack, all from its one run."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
-from foolmeter.core.records import FAILED, Record, Rows
+from foolmeter.core.records import FAILED, Rows
+from foolmeter.evaluation.figures import Smallest
 
 Column = Callable[[str], np.ndarray]
 SMALLER_EPS = (0.125, 0.25, 0.5)
@@ -33,20 +33,13 @@ def _undone(column: Column, mask: np.ndarray) -> Rows:
     return np.where(column("status") == "error", FAILED, after)
 
 
-def outcome(column: Column) -> Record:
-    """Why the searches ended, and the least perturbations that fooled, within eps or not.
-
-    The median is over all inputs but those that were on target from the start. It is None if half
-    or more were never fooled.
-    """
+def smallest(column: Column) -> Smallest:
+    """Summarise the least perturbations that fooled, apart from inputs that began on target."""
     sizes = column("smallest")[~np.isnan(column("smallest"))]
     found = sizes[np.isfinite(sizes)]
     median = float(np.median(sizes)) if len(sizes) else np.inf
-    return {
-        "stops": dict(Counter(column("stop").tolist())),
-        "smallest": {
-            "found": len(found),
-            "least": float(found.min()) if len(found) else None,
-            "median": median if np.isfinite(median) else None,
-        },
-    }
+    return Smallest(
+        found=len(found),
+        least=float(found.min()) if len(found) else None,
+        median=median if np.isfinite(median) else None,
+    )

@@ -1,19 +1,19 @@
 """Load the models that the attacker owns. Asking them costs no queries."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import AttackerResources, Surrogate
+from foolmeter.attacks.resources import AttackerResources, Surrogate
 from foolmeter.core.errors import InputError, ModelError
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Rows
 from foolmeter.core.resizing import Resizing
 from foolmeter.core.samples import Classes, Samples
 from foolmeter.evaluation.checks import (
+    PROBES,
     CheckedModel,
     check_model,
     probe_positions,
@@ -34,8 +34,9 @@ def check_surrogate(model: Model, data: Samples) -> CheckedModel:
         raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
     model.adapt_to(data)
     unlabelled = replace(data, y=None, classes=None)
+    probes = min(PROBES, len(data))
     try:
-        checked = check_model(model, unlabelled, (), Journal(), batch_size=64)
+        checked = check_model(model, unlabelled, (), Journal(), PROBES, probes)
     except ModelError as error:
         raise InputError(f"The surrogate cannot take this data. {error}") from error
     if model.key is None:

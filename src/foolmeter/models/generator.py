@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from foolmeter.core import spatial, wavelets
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.domain import GREY_LEVELS, Domain, unit_factor
+from foolmeter.core.domain import GREY_LEVELS, IMAGENET_MEAN, IMAGENET_STD, Domain, unit_factor
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.core.records import Shape
-from foolmeter.core.samples import VALUES_PER_BATCH
+from foolmeter.core.samples import VALUES_PER_BATCH, Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.core.subspaces import Level
 from foolmeter.core.tensor_files import load_tensors, save_tensors, tupled
@@ -160,3 +160,11 @@ def load_generator(path: str | Path) -> Generator:
         network = blueprint.build()
     network.load_state_dict(tensors)
     return Generator(blueprint, network.eval(), details["training"])
+
+
+def input_scaling(data: Samples) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Return the mean and standard deviation of each channel, to scale a network's input by."""
+    channels = data.domain.channels
+    if data.domain.is_image:
+        return IMAGENET_MEAN[:channels], IMAGENET_STD[:channels]
+    return (0.0,) * channels, (data.std,) * channels

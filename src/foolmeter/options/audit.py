@@ -1,4 +1,4 @@
-"""The options of an attack that runs alone, of ``check`` and of ``audit``. Each adds to the last."""
+"""The options of an attack that runs alone, of ``check`` and of ``audit``, each a superset."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,6 @@ from foolmeter.options.base import Option
 from foolmeter.options.data import Names, Preparation, Span
 from foolmeter.options.shared import EPS_HELP, AimOptions, ModelOptions, RunOptions, WorkerOptions
 
-MOST_QUERIES = 10**9
 ATTACK_NAMES = (
     "guided, substitute, universal, jacobian, synthesis, fgsm, transfer, gap, wgap, rays, "
     "hopskipjump, square, gfcs, rgf, rgf-d, prgf, prgf-full, prgf-average, noise, white-box"
@@ -20,7 +19,7 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
     """What one attack is given."""
 
     eps: Option[str | float | Sequence[str | float] | None, tuple[str, ...]] = Option(
-        EPS_HELP, "E", parsers.texts, default=(), repeatable=True
+        EPS_HELP, "E", parsers.eps_texts, default=(), repeatable=True
     )
     band: Option[Span, tuple[float, float] | None] = Option(
         "Keep the perturbation in this band, in Hz.", "LO-HI", parsers.band, default=None
@@ -34,11 +33,12 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
         parsers.number(lambda value: 0 <= value <= 1e6, "a number of milliseconds"),
         default=None,
     )
-    access: Option[str, str] = Option(
-        "What the attacker sees of each answer.",
+    access: Option[str | None, str | None] = Option(
+        "What the attacker sees of each answer. By default that is the label, unless an attack "
+        "that is given as an object needs the scores.",
         "labels|scores",
         parsers.one_of("labels", "scores"),
-        default="labels",
+        default=None,
     )
     pool: Option[Any, Any] = Option(
         "The attacker's own unlabelled inputs. By default, an audit splits them off the data.",
@@ -46,13 +46,17 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
         default=None,
     )
     surrogate: Option[Any, tuple[Any, ...]] = Option(
-        "A torch model that the attacker owns.", "MODEL", parsers.several, default=(), repeatable=True
+        "A torch model that the attacker owns.",
+        "MODEL",
+        parsers.several,
+        default=(),
+        repeatable=True,
     )
     generator: Option[Any, Any] = Option(
         "A generator that the attacker owns, from 'foolmeter generator'.", "FILE", default=None
     )
     batch_size: Option[int, int] = Option(
-        "The most inputs in one call to the model.", "N", parsers.whole_number(1), default=64
+        "The most inputs in one call to the model.", "N", parsers.count, default=64
     )
     rate_limit: Option[float, float] = Option(
         "The most requests a second to a server.", "N", parsers.positive, default=10.0
@@ -76,13 +80,13 @@ class CheckOptions(AttackOptions):
     queries: Option[int, int] = Option(
         "The cap on each attack's one-off queries.",
         "N",
-        parsers.whole_number(0, MOST_QUERIES),
+        parsers.query_budget,
         default=1000,
     )
     queries_per_input: Option[int, int] = Option(
         "The cap on each attack's queries about one input.",
         "M",
-        parsers.whole_number(0, MOST_QUERIES),
+        parsers.query_budget,
         default=100,
     )
     minimise: Option[bool, bool] = Option(
@@ -91,13 +95,13 @@ class CheckOptions(AttackOptions):
     substitute: Option[str | None, str | None] = Option(
         "The network that jacobian and synthesis train: eegnet, deep, shallow or cnn.",
         "ARCH",
-        parsers.one_of("eegnet", "deep", "shallow", "cnn"),
+        parsers.architecture,
         default=None,
     )
     synthesis_noise: Option[str, str] = Option(
         "The noise that spreads the queries of synthesis.",
         "white|band|literal",
-        parsers.one_of("white", "band", "literal"),
+        parsers.synthesis_noise,
         default="white",
     )
     defence: Option[Any, tuple[Any, ...]] = Option(
@@ -110,7 +114,7 @@ class CheckOptions(AttackOptions):
         repeatable=True,
     )
     limit: Option[int | None, int | None] = Option(
-        "Audit at most this many inputs.", "N", parsers.whole_number(1), default=None
+        "Audit at most this many inputs.", "N", parsers.count, default=None
     )
 
 

@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import wraps
 from typing import (
@@ -78,9 +78,11 @@ class Options:
     __signature__: ClassVar[inspect.Signature]
 
     def __init_subclass__(cls) -> None:
-        names = [name for base in cls.__mro__ for name in vars(base)]
-        found = [one for name in dict.fromkeys(names) if isinstance(one := _static(cls, name), Option)]
-        found.sort(key=lambda one: (one.kw_only, not one.kw_only and one.default is not REQUIRED))
+        def of(bases: Iterable[type]) -> list[Option[Any, Any]]:
+            return [one for base in bases for one in vars(base).values() if isinstance(one, Option)]
+
+        found = [one for one in of(reversed(cls.__mro__)) if not one.kw_only]
+        found += [one for one in of(cls.__mro__) if one.kw_only]
         cls.declared = {one.name: one for one in found}
         cls.__signature__ = inspect.Signature([_parameter(one) for one in found])
 
@@ -105,13 +107,15 @@ class Options:
         return options
 
 
-def _static(cls: type, name: str) -> object:
-    return next(vars(base)[name] for base in cls.__mro__ if name in vars(base))
-
-
 def _parameter(option: Option[Any, Any]) -> inspect.Parameter:
-    kind = inspect.Parameter.KEYWORD_ONLY if option.kw_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return inspect.Parameter(option.name, kind, default=option.default, annotation=option.given_type)
+    kind = (
+        inspect.Parameter.KEYWORD_ONLY
+        if option.kw_only
+        else inspect.Parameter.POSITIONAL_OR_KEYWORD
+    )
+    return inspect.Parameter(
+        option.name, kind, default=option.default, annotation=option.given_type
+    )
 
 
 def keywords_of(
@@ -130,14 +134,28 @@ def keywords_of(
     return decorate
 
 
-def document(function: Any, options: Any, *first: inspect.Parameter) -> None:
-    """Give ``function`` the signature of a class of options, and list them in its docstring."""
-    parameters = [*first, *options.__signature__.parameters.values()]
+def document(function: Any, options: Any, positional: tuple[str, ...] = ()) -> None:
+    """Give ``function`` the signature of a class of options, and list them in its docstring.
+
+    With ``positional``, the function keeps those parameters and gains only the keywords.
+    """
+    own = inspect.signature(function).parameters
+    declared = [one for one in options.declared.values() if one.kw_only or not positional]
+    parameters = [*(own[name] for name in positional), *map(_parameter, declared)]
     returned = function.__annotations__["return"]
     function.__signature__ = inspect.Signature(parameters, return_annotation=returned)
-    function.__annotations__ = {one.name: one.annotation for one in parameters} | {"return": returned}
-    lines = [
-        textwrap.fill(f"{name}: {one.help}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
-        for name, one in options.declared.items()
-    ]
+    function.__annotations__ = {one.name: one.annotation for one in parameters}
+    function.__annotations__["return"] = returned
+    indents = {"initial_indent": " " * 4, "subsequent_indent": " " * 8}
+    lines = [textwrap.fill(f"{one.name}: {one.help}", 96, **indents) for one in declared]  # type: ignore[arg-type]
     function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", "Args:", *lines])
+
+
+def check_settings(instance: object, **parsers: Callable[[str, Any], Any]) -> None:
+    """Check and convert the named settings of an attack or a defence, unless they are None."""
+    for name, parse in parsers.items():
+        try:
+            if (value := getattr(instance, name)) is not None:
+                setattr(instance, name, parse(name, value))
+        except InputError as error:
+            raise InputError(f"{type(instance).__name__}: {str(error).lstrip('-')}") from None

@@ -60,7 +60,7 @@ class Preparation(Options):
         "The XDF stream or MATLAB variable that holds the EEG.", "NAME", parsers.text, default=None
     )
     markers: Option[str | None, str | None] = Option(
-        "The column, stream or variable that holds the events.", "NAME", parsers.text, default=None
+        "The column, channel, stream or variable of events.", "NAME", parsers.text, default=None
     )
     bits: Option[int | None, int | None] = Option(
         "The bits that 16-bit images use. By default, that follows from their values.",

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from foolmeter.core.domain import VOLTS_PER_UNIT, standard_unit
+from foolmeter.core.eps_spelling import parse_eps
 from foolmeter.core.errors import InputError, look_up
 from foolmeter.core.labels import label_text
 
@@ -38,9 +39,12 @@ def several(flag: str, value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def texts(flag: str, value: Any) -> tuple[str, ...]:
-    """Parse a repeatable option as texts, each kept once."""
-    return tuple(dict.fromkeys(text(flag, one) for one in several(flag, value)))
+def eps_texts(flag: str, value: Any) -> tuple[str, ...]:
+    """Parse one eps or several. Each is kept once, as it was written."""
+    found = tuple(dict.fromkeys(text(flag, one) for one in several(flag, value)))
+    for one in found:
+        parse_eps(one)
+    return found
 
 
 def one_of(*choices: str) -> Parser:
@@ -133,3 +137,10 @@ def unit(*others: str) -> Parser:
         return found
 
     return parse
+
+
+count = whole_number(1)
+query_budget = whole_number(0, 10**9)
+not_negative = number(lambda value: 0 <= value < math.inf, "a number of at least zero")
+architecture = one_of("eegnet", "deep", "shallow", "cnn")
+synthesis_noise = one_of("white", "band", "literal")

@@ -51,6 +51,10 @@ class WorkerOptions(Options):
         "Run the tasks on this Dask scheduler's workers.", "ADDRESS", parsers.text, default=None
     )
 
+    @property
+    def wants_workers(self) -> bool:
+        return bool(self.workers or self.threads or self.scheduler)
+
 
 class PickleOption(Options):
     allow_pickle: Option[bool, bool] = Option(
@@ -58,9 +62,7 @@ class PickleOption(Options):
     )
 
 
-class ModelOptions(PickleOption):
-    """A model and data, and how the model is called."""
-
+class ModelOption(Options):
     model: Option[Any, Any] = Option(
         "FILE.onnx, FILE.safetensors, FILE.skops, timm:NAME, hf:NAME, file.py:object, or the URL "
         "of a model on your server. Python also takes a torch module, an estimator, a Hugging Face "
@@ -68,7 +70,15 @@ class ModelOptions(PickleOption):
         "MODEL",
         kw_only=False,
     )
+
+
+class DataOption(Options):
     data: Option[Any, Any] = Option(DATA_HELP, "DATA...", kw_only=False, repeatable=True)
+
+
+class ModelOptions(DataOption, ModelOption, PickleOption):
+    """A model and data, and how the model is called."""
+
     classes: Option[Names, tuple[str, ...]] = Option(
         "The label that each of the model's scores stands for, or a range such as 0..999.",
         "A,B,...",
@@ -104,7 +114,7 @@ class AimOptions(NormOption):
     level: Option[int | None, int | None] = Option(
         "Keep the perturbation in this level of wavelet details. The finest is 1.",
         "J",
-        parsers.whole_number(1),
+        parsers.count,
         default=None,
     )
     wavelet: Option[str, str] = Option(

@@ -5,10 +5,11 @@ from typing import Any
 
 from foolmeter.options import parsers
 from foolmeter.options.base import Option, Options
-from foolmeter.options.data import DATA_HELP, Preparation
+from foolmeter.options.data import Preparation
 from foolmeter.options.shared import (
     EPS_HELP,
     AimOptions,
+    DataOption,
     ModelOptions,
     NormOption,
     PickleOption,
@@ -17,12 +18,10 @@ from foolmeter.options.shared import (
 )
 
 
-class FileOptions(Options):
-    """The data that a command reads, and the file that it writes."""
-
-    data: Option[Any, Any] = Option(DATA_HELP, "DATA...", kw_only=False, repeatable=True)
+# Positional options come in the reverse order of the classes that declare them, as in a dataclass.
+class OutOption(Options):
     out: Option[str | Path | None, Path | None] = Option(
-        "The file to write: .npz for prepare, and otherwise .safetensors. harden also writes .onnx.",
+        "The file to write: .npz for prepare, and otherwise .safetensors, or .onnx for harden.",
         "FILE",
         parsers.path,
         default=None,
@@ -30,16 +29,25 @@ class FileOptions(Options):
     )
 
 
-class PrepareOptions(FileOptions, Preparation, QuietOption):
-    """What to convert, and how."""
-
-
-class TrainOptions(FileOptions, Preparation, RunOptions):
-    """How a classifier is trained."""
-
+class ArchitectureOption(Options):
     architecture: Option[str, str] = Option(
         "eegnet, deep or shallow for EEG, and cnn for images.", "ARCH", parsers.lower, kw_only=False
     )
+
+
+class SurrogateOption(Options):
+    surrogate: Option[Any, tuple[Any, ...]] = Option(
+        "A torch model to train against.", "MODEL", parsers.several, kw_only=False, repeatable=True
+    )
+
+
+class PrepareOptions(OutOption, DataOption, Preparation, QuietOption):
+    """What to convert, and how."""
+
+
+class TrainOptions(OutOption, DataOption, ArchitectureOption, Preparation, RunOptions):
+    """How a classifier is trained."""
+
     pool_share: Option[float, float] = Option(
         "The share that is set aside for the attacker, by subject where those are known.",
         "X",
@@ -52,7 +60,7 @@ class TrainOptions(FileOptions, Preparation, RunOptions):
     epochs: Option[int, int] = Option(
         "The most passes over the data. Early stopping usually ends the training sooner.",
         "N",
-        parsers.whole_number(1),
+        parsers.count,
         default=200,
     )
 
@@ -71,18 +79,23 @@ class BudgetOptions(Options):
     steps: Option[int | None, int | None] = Option(
         "Train for this many steps, and not by the clock. That repeats exactly.",
         "N",
-        parsers.whole_number(1),
+        parsers.count,
         default=None,
     )
 
 
-class GeneratorOptions(FileOptions, BudgetOptions, AimOptions, PickleOption, Preparation, RunOptions):
+class GeneratorOptions(
+    OutOption,
+    SurrogateOption,
+    DataOption,
+    BudgetOptions,
+    AimOptions,
+    PickleOption,
+    Preparation,
+    RunOptions,
+):
     """How a generator is trained."""
 
-    data: Option[Any, Any] = Option(DATA_HELP, "DATA...", kw_only=False, repeatable=True)
-    surrogate: Option[Any, tuple[Any, ...]] = Option(
-        "A torch model to train against.", "MODEL", parsers.several, kw_only=False, repeatable=True
-    )
     method: Option[str, str] = Option(
         "Work on wavelet details, or on the samples themselves.",
         "wgap|gap",
@@ -120,7 +133,7 @@ class DefenceOption(Options):
 
 
 class HardenOptions(
-    ModelOptions, DefenceOption, FileOptions, BudgetOptions, NormOption, Preparation, RunOptions
+    OutOption, DefenceOption, ModelOptions, BudgetOptions, NormOption, Preparation, RunOptions
 ):
     """How a defence is trained and tested."""
 
@@ -136,6 +149,6 @@ class HardenOptions(
     limit: Option[int | None, int | None] = Option(
         "Test on at most this many inputs. By default that is 50 images or 1,000 epochs.",
         "N",
-        parsers.whole_number(1),
+        parsers.count,
         default=None,
     )

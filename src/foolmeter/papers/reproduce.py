@@ -1,19 +1,16 @@
 """Check the options of ``foolmeter reproduce``, and run one paper's grid."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from foolmeter.auditing.results import versions
-from foolmeter.core.errors import InputError, look_up
+from foolmeter.core.errors import InputError
 from foolmeter.core.files import FORMAT
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Record
-from foolmeter.data.load import AS_IT_IS
-from foolmeter.data.preparation import Preparation
+from foolmeter.options.data import Preparation
+from foolmeter.options.reproduce import ReproduceOptions
 from foolmeter.papers.claims import SMOKE
-from foolmeter.papers.eeg.protocol import SIZES
 from foolmeter.papers.eeg.reproduction import reproduce_eeg
 from foolmeter.papers.eeg.sources import prepare_sets
 from foolmeter.papers.study import Study
@@ -21,46 +18,25 @@ from foolmeter.papers.wgap.reproduction import reproduce_wgap
 from foolmeter.runtime.worker_config import WorkerConfig
 
 
-@dataclass(frozen=True)
-class Request:
-    paper: str
-    size: str
-    data: tuple[Any, ...]
-    preparation: Preparation
-    standardise: str | None
-    split: str | None
-    surrogate: str | None
-    seed: int
-    device: str | None
-    worker_config: WorkerConfig
-
-    def __post_init__(self) -> None:
-        look_up({"eeg": 0, "wgap": 1}, self.paper, "paper")
-        look_up(SIZES, self.size, "size")
-        if self.paper == "eeg" and self.surrogate:
-            raise InputError("--surrogate is P-RGF's, and only for 'reproduce wgap'.")
-        if self.paper == "wgap" and (
-            self.standardise or self.split or self.preparation != AS_IT_IS
-        ):
-            raise InputError("Options such as --standardise, --split and --events are for EEG.")
-
-
-def run_reproduction(request: Request, root: Path) -> Record:
+def run_reproduction(options: ReproduceOptions, root: Path) -> Record:
     """Do whatever the folder lacks, and return the contents of ``results.json``."""
-    study = Study(root.resolve(), request.size, request.seed, request.device)
-    device = f"{study.device}, {request.worker_config.threads} thread{'s' * (request.worker_config.threads > 1)} a task"
-    if request.paper == "eeg":
-        how = request.preparation, request.standardise or "subject", request.split or "random"
-        record = reproduce_eeg(
-            study, prepare_sets(study, request.data, *how), request.worker_config
-        )
+    size, workers = options.size or ("small" if options.data else "smoke"), WorkerConfig.of(options)
+    if options.paper == "eeg" and options.surrogate:
+        raise InputError("--surrogate is P-RGF's, and only for 'reproduce wgap'.")
+    if options.paper == "wgap" and (options.standardise or options.split or options.is_for_eeg):
+        raise InputError("Options such as --standardise, --split and --events are for EEG.")
+    study = Study(root.resolve(), size, options.seed, options.device)
+    device = f"{study.device}, {workers.threads} thread{'s' * (workers.threads > 1)} a task"
+    if options.paper == "eeg":
+        how = Preparation.of(options), options.standardise or "subject", options.split or "random"
+        record = reproduce_eeg(study, prepare_sets(study, options.data, *how), workers)
     else:
-        record = reproduce_wgap(study, request.data, request.surrogate, request.worker_config)
-    if request.size == "smoke":
+        record = reproduce_wgap(study, options.data, options.surrogate, workers)
+    if size == "smoke":
         record["claims"] = [
             claim | {"verdict": "inconclusive", "reason": SMOKE} for claim in record["claims"]
         ]
-    setting = {"paper": request.paper, "size": request.size, "seed": request.seed}
+    setting = {"paper": options.paper, "size": size, "seed": options.seed}
     identity = key_of(setting, record["data"], record["measurements"])
     results = {
         "format": FORMAT,

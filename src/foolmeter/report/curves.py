@@ -1,12 +1,16 @@
 """Success against queries, and against eps."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from foolmeter.core.records import Record
+from foolmeter.evaluation.figures import CurvePoint
+from foolmeter.evaluation.results import (
+    AuditResults,
+)
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.wording import NORM_NAMES, all_runs, readable_unit, size
 
@@ -25,11 +29,11 @@ QUERY_CURVES = {
 }
 
 
-def _plot(axes: Axes, name: str, points: list[Record], along: str, colour: str) -> None:
+def _plot(axes: Axes, name: str, points: list[CurvePoint], along: str, colour: str) -> None:
     at = [point[along] for point in points]
-    low, high = zip(*(point["flip_rate_interval"] for point in points), strict=True)
+    low, high = zip(*(point.flip_rate_interval or (0, 0) for point in points), strict=True)
     style = "--" if name in ("noise", "white-box") else "-"
-    rates = [point["flip_rate"] for point in points]
+    rates = [point.flip_rate or 0 for point in points]
     axes.plot(at, rates, style, marker="o", markersize=3.5, color=colour, label=name, clip_on=False)
     axes.fill_between(at, low, high, color=colour, alpha=0.1, linewidth=0)
 
@@ -44,38 +48,36 @@ def _finish(figure: Figure, axes: Axes, label: str, ticks: dict[float, str]) -> 
     return embedded(figure)
 
 
-def _measured(points: list[Record]) -> list[Record]:
-    return [point for point in points if point["flip_rate"] is not None]
+def _measured(points: Sequence[CurvePoint]) -> list[CurvePoint]:
+    return [point for point in points if point.flip_rate is not None]
 
 
-def _bands(results: Record, sampled: bool = True) -> str:
-    if not sampled or (count := results["inputs_on_curves"]) == results["clean"]["n"]:
+def _bands(results: AuditResults, sampled: bool = True) -> str:
+    if not sampled or (count := results.inputs_on_curves) == results.clean.n:
         return "Bands are 95% intervals."
     return f"Bands are 95% intervals. Points that are not in the table rest on {count:,} inputs."
 
 
-def by_queries(results: Record, colours: dict[str, str], curve: str) -> Picture | None:
+def by_queries(results: AuditResults, colours: dict[str, str], curve: str) -> Picture | None:
     """``curve`` is a key of `QUERY_CURVES`."""
     title, label, meaning = QUERY_CURVES[curve]
-    largest = results["runs"][-1]
+    largest = results.undefended_runs[-1]
     runs = [
-        r
-        for r in all_runs(results)
-        if (r["eps_text"], r["limits"]) == (largest["eps_text"], largest["limits"])
+        r for r in all_runs(results) if (r.eps_text, r.limits) == (largest.eps_text, largest.limits)
     ]
-    curves = {run["attack"]: _measured(run.get(curve, [])) for run in runs}
+    curves = {run.attack: _measured(getattr(run, curve)) for run in runs}
     if not any(curves.values()):
         return None
     figure = Figure((4.6, 3.3))
     axes = figure.subplots()
-    for run in _measured(runs):
-        name = run["attack"]
+    for run in runs:
+        name = run.attack
         if curves[name]:
             _plot(axes, name, curves[name], "queries", colours[name])
-        elif "stops" not in run:
-            axes.axhline(run["flip_rate"], linestyle="--", color=colours[name], label=name)
-    budgets = sorted({point["queries"] for points in curves.values() for point in points})
-    ticks = {
+        elif run.flip_rate is not None and not run.stops:
+            axes.axhline(run.flip_rate, linestyle="--", color=colours[name], label=name)
+    budgets = sorted({point.queries for points in curves.values() for point in points})
+    ticks: dict[float, str] = {
         n: f"{n:,}"
         for n, after in zip(budgets, [*budgets[1:], 1e99], strict=True)
         if after > 1.2 * n
@@ -84,13 +86,13 @@ def by_queries(results: Record, colours: dict[str, str], curve: str) -> Picture 
     return Picture(title, caption, _finish(figure, axes, label, ticks))
 
 
-def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:
-    largest = results["runs"][-1]
-    curves: dict[str, list[Record]] = defaultdict(list)
+def by_eps(results: AuditResults, colours: dict[str, str]) -> Picture | None:
+    largest = results.undefended_runs[-1]
+    curves: dict[str, list[CurvePoint]] = defaultdict(list)
     for run in all_runs(results):
-        if (run["relative"], run["limits"]) == (largest["relative"], largest["limits"]):
-            curves[run["attack"]] += _measured(run.get("by_eps", []))
-    sizes = sorted({point["eps"] for curve in curves.values() for point in curve})
+        if (run.relative, run.limits) == (largest.relative, largest.limits):
+            curves[run.attack] += _measured(run.by_eps)
+    sizes = sorted({point.eps for curve in curves.values() for point in curve})
     if len(sizes) < 2:
         return None
     figure = Figure((4.6, 3.3))
@@ -99,11 +101,11 @@ def by_eps(results: Record, colours: dict[str, str]) -> Picture | None:
         if points:
             _plot(axes, name, points, "eps", colours[name])
     scale, unit = readable_unit(results)
-    if largest["relative"]:
+    if largest.relative:
         scale, unit = 100, "% of each input's norm"
-    elif results["data"]["kind"] == "images" and largest["norm"] == "linf":
+    elif results.data.kind == "images" and largest.norm == "linf":
         scale, unit = 255, "grey levels"
     ticks = {eps: f"{scale * eps:.3g}" for eps in sizes}
-    label = f"{NORM_NAMES[largest['norm']]} eps ({unit or 'data units'})"
+    label = f"{NORM_NAMES[largest.norm]} eps ({unit or 'data units'})"
     caption = f"Each attack at its full budget, made afresh for each size. {_bands(results)}"
     return Picture("Success against eps", caption, _finish(figure, axes, label, ticks))

@@ -12,15 +12,19 @@ from foolmeter.core.domain import VOLTS_PER_UNIT
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.files import atomic, read_arrays, read_outcomes
 from foolmeter.core.ownership import check_replaceable
-from foolmeter.core.records import Arrays, Record
+from foolmeter.core.records import Arrays
+from foolmeter.evaluation.results import (
+    AuditResults,
+    RunResult,
+)
 from foolmeter.report.tables import outcome_rows, write_csv
 
 
 def chosen_runs(
-    results: Record, attack: str | None, eps: str | None, defence: str | None
-) -> list[Record]:
+    results: AuditResults, attack: str | None, eps: str | None, defence: str | None
+) -> list[RunResult]:
     """By default the black-box attacks at the largest eps, on the model as given."""
-    runs = results["runs"]
+    runs = results.runs
     for key, wanted in {"defence": defence, "attack": attack, "eps_text": eps}.items():
         known = list(dict.fromkeys(run[key] for run in runs))
         if wanted is not None and wanted not in known:
@@ -29,19 +33,19 @@ def chosen_runs(
                 f"This audit has no {key.removesuffix('_text')} {wanted}. It has: {have}."
             )
         if wanted is None and key == "attack":
-            runs = [run for run in runs if run["black_box"]] or runs
+            runs = [run for run in runs if run.black_box] or runs
         else:
             last = known[-1] if key == "eps_text" else None
             runs = [run for run in runs if run[key] == (wanted or last)]
     return runs
 
 
-def successes(folder: Path, runs: list[Record]) -> Iterator[Arrays]:
+def successes(folder: Path, runs: list[RunResult]) -> Iterator[Arrays]:
     """Shards cut down to the fooled inputs: each once, from the strongest run that fooled it."""
     seen: set[int] = set()
-    sizes = list(dict.fromkeys(run["eps_text"] for run in runs))
-    for run in sorted(runs, key=lambda r: (sizes.index(r["eps_text"]), -(r["flip_rate"] or 0))):
-        for name in run["adversarial"]:
+    sizes = list(dict.fromkeys(run.eps_text for run in runs))
+    for run in sorted(runs, key=lambda r: (sizes.index(r.eps_text), -(r.flip_rate or 0))):
+        for name in run.adversarial:
             outcomes = read_outcomes(folder / name)
             new = (outcomes["status"] == "fooled") & ~np.isin(outcomes["index"], list(seen))
             if new.any():
@@ -51,7 +55,7 @@ def successes(folder: Path, runs: list[Record]) -> Iterator[Arrays]:
         raise InputError("No input was fooled, so there is nothing to export.")
 
 
-def as_epochs(results: Record, shards: Iterator[Arrays]) -> Any:
+def as_epochs(results: AuditResults, shards: Iterator[Arrays]) -> Any:
     """In volts, if the unit is known. An event's sample is the input's row in the data.
 
     Its code is the true label, or else the clean prediction: the label itself if that is a number.
@@ -59,22 +63,22 @@ def as_epochs(results: Record, shards: Iterator[Arrays]) -> Any:
     import mne
     import pandas
 
-    data, classes, parts = results["data"], results["classes"], list(shards)
-    if data["kind"] != "epochs":
+    data, classes, parts = results.data, results.classes, list(shards)
+    if data.kind != "epochs":
         raise InputError("This audit is of images. Export them to a folder, as PNG files.")
     order = np.concatenate([part["index"] for part in parts]).argsort()
     columns = set.intersection(*map(set, parts))
     joined = {name: np.concatenate([part[name] for part in parts])[order] for name in columns}
-    numeric = all(label.isdecimal() for label in classes["labels"])
-    codes = np.array(classes["labels"], dtype=int) if numeric else np.arange(len(classes["labels"]))
+    numeric = all(label.isdecimal() for label in classes.labels)
+    codes = np.array(classes.labels, dtype=int) if numeric else np.arange(len(classes.labels))
     labels = joined.get("y", joined["before"])
     events = np.stack([joined["index"], np.zeros_like(labels), codes[labels]], 1)
-    names = {_for_fif(classes["names"][label]): int(codes[label]) for label in np.unique(labels)}
-    kind = "eeg" if data["unit"] in VOLTS_PER_UNIT else "misc"
+    names = {_for_fif(classes.names[label]): int(codes[label]) for label in np.unique(labels)}
+    kind = "eeg" if data.unit in VOLTS_PER_UNIT else "misc"
     info = mne.create_info(
-        list(map(_for_fif, data["ch_names"])) or data["shape"][0], data["sfreq"] or 1, kind
+        list(map(_for_fif, data.ch_names)) or data.shape[0], data.sfreq or 1, kind
     )
-    x = joined["X"].astype(np.float64) * VOLTS_PER_UNIT.get(data["unit"], 1)
+    x = joined["X"].astype(np.float64) * VOLTS_PER_UNIT.get(data.unit or "", 1)
     frame = pandas.DataFrame(list(outcome_rows(results, joined)))
     return mne.EpochsArray(x, info, events, event_id=names, metadata=frame, verbose="error")
 
@@ -96,11 +100,11 @@ def write_epochs(path: Path, epochs: Any) -> None:
             part.replace(path.parent / part.name)
 
 
-def write_pictures(folder: Path, results: Record, shards: Iterator[Arrays]) -> None:
+def write_pictures(folder: Path, results: AuditResults, shards: Iterator[Arrays]) -> None:
     """Files named by their row in the data, with a ``labels.csv``."""
     from PIL import Image
 
-    if results["data"]["kind"] != "images":
+    if results.data.kind != "images":
         raise InputError("This audit is of epochs. Export them to a file that ends in -epo.fif.")
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Name a new or empty folder for the PNG files.")
@@ -115,5 +119,5 @@ def write_pictures(folder: Path, results: Record, shards: Iterator[Arrays]) -> N
                 Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(
                     file, "PNG"
                 )
-            rows.append({"filename": name, "label": results["classes"]["labels"][label]} | row)
+            rows.append({"filename": name, "label": results.classes.labels[label]} | row)
     write_csv(folder / "labels.csv", sorted(rows, key=lambda row: row["index"]))

@@ -2,56 +2,103 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_format
 from foolmeter.evaluation import gate
+from foolmeter.evaluation.figures import Clean
+from foolmeter.evaluation.results import (
+    AuditResults,
+    DefenceResult,
+    RunResult,
+    WorstCaseAtEps,
+)
 from foolmeter.report import defences, export, tables, verdict
 from foolmeter.report.cautions import cautions
 from foolmeter.report.reproduction import Reproduction
 from foolmeter.report.saved import RESULTS, Saved, reading_results
 
-
-class Entry(dict[str, Any]):
-    """A part of ``results.json``, whose keys can also be read as attributes."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return Entry(self[name]) if isinstance(self[name], dict) else self[name]
+if TYPE_CHECKING:
+    import pandas
 
 
 class Report(Saved):
-    @property
-    def runs(self) -> list[Entry]:
-        """One entry for each attack, eps and defence that was asked for."""
-        return [Entry(run) for run in self.results["runs"]]
+    """An audit's results, with the folder that holds its adversarial inputs.
+
+    A notebook shows it as the page, and printing it gives the verdict in sentences.
+
+    Attributes:
+        results: The whole of ``results.json``, as plain dicts and lists.
+        folder: Where the files that the results name lie.
+    """
+
+    @cached_property
+    def findings(self) -> AuditResults:
+        """The whole of the results, as typed objects."""
+        return AuditResults(**self.results)
 
     @property
-    def clean(self) -> Entry:
-        return Entry(self.results["clean"])
+    def runs(self) -> list[RunResult]:
+        """One result for each attack, eps and defence that was asked for."""
+        return self.findings.runs
+
+    @property
+    def comparisons(self) -> list[RunResult]:
+        """The runs that were added for context, such as white box. They are outside the verdict."""
+        return self.findings.comparisons
+
+    @property
+    def worst_case(self) -> list[WorstCaseAtEps]:
+        """For each eps, every input's worst outcome over the attacks that were asked for."""
+        return self.findings.worst_case
+
+    @property
+    def defences(self) -> list[DefenceResult]:
+        """If any defence was tested: the model without one, and then each defence."""
+        return self.findings.defences
+
+    @property
+    def clean(self) -> Clean:
+        """How the model does on the clean inputs."""
+        return self.findings.clean
 
     @property
     def queries_sent(self) -> int:
-        return int(self.results["queries_sent"])
+        """Every row that reached the model, for any purpose."""
+        return self.findings.queries_sent
 
     @property
     def robust_balanced_accuracy(self) -> float | None:
-        """At the largest eps. None without labels, or where the audit is inconclusive."""
-        worst = verdict.headline_case(self.results)
-        return None if worst is None else worst["robust_balanced_accuracy"]
+        """The verdict at the largest eps. It is None without labels, or if it is inconclusive."""
+        worst = verdict.headline_case(self.findings)
+        return None if worst is None else worst.robust_balanced_accuracy
 
     @property
     def passed(self) -> bool | None:
-        """Whether the model met ``fail_under``; None if that was not given."""
-        return gate.passed(self.results)
+        """Whether the model met ``fail_under``, or None if that was not given."""
+        return gate.passed(self.findings)
+
+    def to_frame(self, *, per_input: bool = False, comparisons: bool = False) -> "pandas.DataFrame":
+        """Return a pandas table with a row for each of `runs`.
+
+        Args:
+            per_input: Give a row for each input in each run instead.
+            comparisons: Add a row for each of the runs that were added for context.
+        """
+        import pandas
+
+        if per_input:
+            return pandas.DataFrame(tables.input_rows(self.findings, self.folder))
+        return pandas.DataFrame(tables.run_rows(self.runs, self.comparisons * comparisons))
 
     def html(self) -> str:
+        """Return the page, with everything inside it."""
         from foolmeter.report.page import audit_page  # matplotlib takes a second to import
 
-        return audit_page(self.results, self.folder)
+        return audit_page(self.findings, self.folder)
 
     def export(
         self,
@@ -69,20 +116,22 @@ class Report(Saved):
     def _export(
         self, path: Path, attack: str | None, eps: str | None, defence: str | None, per_input: bool
     ) -> Path:
-        results = self.results
+        results = self.findings
         list(self._files())  # refuses a file outside the folder
-        if path.is_file() and path.name == results["data"]["name"]:
+        if path.is_file() and path.name == results.data.name:
             raise InputError(f"--out would overwrite {path}, the audited data. Use another name.")
         runs = export.chosen_runs(results, attack, eps, defence)
         if not eps and path.suffix.lower() != ".csv":
             # A flip at a smaller eps counts at the largest, so it is exported if no other is.
-            sizes = dict.fromkeys(run["eps_text"] for run in reversed(results["runs"]))
+            sizes = dict.fromkeys(run.eps_text for run in reversed(results.runs))
             runs = [r for size in sizes for r in export.chosen_runs(results, attack, size, defence)]
         if path.suffix.lower() == ".csv":
             if attack or eps or defence:
-                results = results | {"runs": runs, "comparisons": []}
+                results = results.replace(runs=runs, comparisons=[])
             rows = (
-                tables.input_rows(results, self.folder) if per_input else tables.run_rows(results)
+                tables.input_rows(results, self.folder)
+                if per_input
+                else tables.run_rows(results.runs, results.comparisons)
             )
             tables.write_csv(path, rows)
         elif path.name.lower().endswith((".fif", ".fif.gz")):
@@ -94,15 +143,15 @@ class Report(Saved):
         return path
 
     def _named(self) -> Iterator[str | None]:
-        for run in self.results["runs"] + self.results["comparisons"]:
-            yield from (*run["adversarial"], run.get("exhibit"), run.get("substitute"))
+        for run in self.runs + self.comparisons:
+            yield from (*run.adversarial, run.exhibit, run.substitute)
 
     def __repr__(self) -> str:
         return " ".join(
             [
-                *cautions(self.results),
-                *verdict.findings(self.results),
-                *defences.findings(defences.undefended(self.results)),
+                *cautions(self.findings),
+                *verdict.findings(self.findings),
+                *defences.findings(self.findings),
             ]
         )
 

@@ -6,7 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from foolmeter.core.records import Record
+from foolmeter.evaluation.results import (
+    AuditResults,
+    RunResult,
+)
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.wording import class_name
 
@@ -19,7 +22,7 @@ def residual(clean: np.ndarray, twin: np.ndarray) -> tuple[np.ndarray, int]:
     return (0.5 + gain * (twin - clean)).clip(0, 1), gain
 
 
-def panels(results: Record, run: Record, exhibit: Exhibit) -> Picture:
+def panels(results: AuditResults, run: RunResult, exhibit: Exhibit) -> Picture:
     clean, twin = (exhibit[name].transpose(0, 2, 3, 1) / 255 for name in ("clean", "adversarial"))
     changes, gain = residual(clean, twin)
     figure = Figure((4.6, 1.72 * len(clean)))
@@ -36,7 +39,7 @@ def panels(results: Record, run: Record, exhibit: Exhibit) -> Picture:
         "Original, adversarial and their difference, with the model's answers. Images that were "
         f"fooled come first: rows {', '.join(map(str, exhibit['index']))} of the data."
     )
-    return Picture(f"Examples: {run['attack']}", caption, embedded(figure))
+    return Picture(f"Examples: {run.attack}", caption, embedded(figure))
 
 
 def energy(exhibits: dict[str, Exhibit], colours: dict[str, str]) -> Picture | None:

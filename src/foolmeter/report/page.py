@@ -7,6 +7,9 @@ import jinja2
 
 from foolmeter.core.files import read_arrays
 from foolmeter.core.records import Record
+from foolmeter.evaluation.results import (
+    AuditResults,
+)
 from foolmeter.report import (
     curves,
     defences,
@@ -38,8 +41,7 @@ _TEMPLATES.globals |= {
 _TEMPLATES.filters["count"] = "{:,}".format
 
 
-def audit_page(results: Record, folder: Path) -> str:
-    results = defences.undefended(results)
+def audit_page(results: AuditResults, folder: Path) -> str:
     with drawing.house_style():
         pictures = [picture for picture in _pictures(results, folder) if picture is not None]
     return _TEMPLATES.get_template("audit.html").render(r=results, pictures=pictures)
@@ -50,31 +52,27 @@ def reproduction_page(results: Record, pictures: list[Picture]) -> str:
     return template.render(r=results, pictures=pictures, paper=paper_tables)
 
 
-def comparison_page(audits: dict[str, Record]) -> str:
-    return _TEMPLATES.get_template("comparison.html").render(
-        audits={name: defences.undefended(one) for name, one in audits.items()}
-    )
+def comparison_page(audits: dict[str, AuditResults]) -> str:
+    return _TEMPLATES.get_template("comparison.html").render(audits=audits)
 
 
-def _pictures(results: Record, folder: Path) -> Iterator[Picture | None]:
-    colours = drawing.colours([run["attack"] for run in results["runs"]])
+def _pictures(results: AuditResults, folder: Path) -> Iterator[Picture | None]:
+    colours = drawing.colours([run.attack for run in results.undefended_runs])
     yield curves.by_queries(results, colours, "by_queries_per_input")
     yield curves.by_queries(results, colours, "by_queries")
     yield curves.by_eps(results, colours)
-    largest = results["runs"][-1]["eps_text"]
-    runs = [run for run in results["runs"] if run["eps_text"] == largest and run["exhibit"]]
-    runs.sort(
-        key=lambda run: (run["attack"] == "noise", not run["black_box"], -(run["flip_rate"] or 0))
-    )
+    largest = results.undefended_runs[-1].eps_text
+    runs = [run for run in results.undefended_runs if run.eps_text == largest and run.exhibit]
+    runs.sort(key=lambda run: (run.attack == "noise", not run.black_box, -(run.flip_rate or 0)))
     exhibits = {}
     for run in runs:
-        exhibits[run["attack"]] = read_arrays(folder / run["exhibit"])
-    if runs and results["data"]["kind"] == "epochs":
-        strongest = exhibits[runs[0]["attack"]]
-        yield signal_figures.overlay(results, runs[0], strongest)
-        yield signal_figures.spectrograms(results, runs[0], strongest)
+        exhibits[run.attack] = read_arrays(folder / str(run.exhibit))
+    if runs and results.data.kind == "epochs":
+        strongest = exhibits[runs[0].attack]
+        yield signal_figures.overlay(results, runs[0].attack, strongest)
+        yield signal_figures.spectrograms(results, runs[0].attack, strongest)
     elif runs:
         yield image_figures.energy(exhibits, colours)
         yield image_figures.layers(exhibits, colours)
         for run in runs:
-            yield image_figures.panels(results, run, exhibits[run["attack"]])
+            yield image_figures.panels(results, run, exhibits[run.attack])

@@ -11,6 +11,7 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from foolmeter.core.files import read_arrays
 from foolmeter.core.records import Record
+from foolmeter.evaluation.results import Described
 from foolmeter.report import drawing, signal_figures
 from foolmeter.report.drawing import Picture, embedded
 from foolmeter.report.image_figures import residual
@@ -38,7 +39,7 @@ def _eeg(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
         )
         for chosen in ranked[:1]:
             arrays = read_arrays(folder / chosen["file"])
-            picture = draw(sets[chosen["data"]], {"attack": "synthesis"}, arrays)
+            picture = draw(Described(**sets[chosen["data"]]), "synthesis", arrays)
             assert picture is not None
             caption = (
                 f"{chosen['data']}, with {chosen['target']} as target and substitute. "

@@ -41,7 +41,7 @@ class Saved:
             with (self.folder / name).open("rb") as source, atomic(folder / name) as copy:
                 shutil.copyfileobj(source, copy)
         with superseding(folder):
-            write_text(folder / RESULTS, json.dumps(self.results, indent=1))
+            write_text(folder / RESULTS, json.dumps(self.results, indent=1, allow_nan=False))
             write_text(folder / PAGE, page)
         return folder / PAGE
 

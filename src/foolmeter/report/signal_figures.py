@@ -3,24 +3,26 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from foolmeter.core.records import Record
+from foolmeter.evaluation.results import (
+    Described,
+)
 from foolmeter.report.drawing import ALERT, INK, Picture, embedded
 from foolmeter.report.wording import amount, outcome, readable_unit
 
 CHANNELS_SHOWN = 10
 
 
-def _channel_name(results: Record, number: int) -> str:
-    names = results["data"]["ch_names"]
+def _channel_name(results: Described, number: int) -> str:
+    names = results.data.ch_names
     return str(names[number]) if names else f"channel {number}"
 
 
-def _time_axis(results: Record, length: int) -> tuple[np.ndarray, str]:
-    rate = results["data"]["sfreq"]
+def _time_axis(results: Described, length: int) -> tuple[np.ndarray, str]:
+    rate = results.data.sfreq
     return np.arange(length) / (rate or 1), "Time (s)" if rate else "Sample"
 
 
-def overlay(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Picture:
+def overlay(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> Picture:
     clean, twin = exhibit["clean"][0], exhibit["adversarial"][0]
     shown = np.sort(np.argsort(~(twin != clean).any(1), kind="stable")[:CHANNELS_SHOWN])
     centre = clean[shown].mean(1, keepdims=True)
@@ -47,16 +49,16 @@ def overlay(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Pic
         axes.set(xlabel=label)
         axes.margins(x=0)
     caption = (
-        f"Epoch {exhibit['index'][0]} under {run['attack']}: {outcome(results, exhibit, 0)}. "
+        f"Epoch {exhibit['index'][0]} under {attack}: {outcome(results, exhibit, 0)}. "
         f"Traces are {amount(gap, results)} apart."
     )
     return Picture("An epoch and its adversarial twin", caption, embedded(figure), wide=True)
 
 
-def spectrograms(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -> Picture | None:
+def spectrograms(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> Picture | None:
     if "spectrograms" not in exhibit:
         return None
-    maps, rate = exhibit["spectrograms"], results["data"]["sfreq"]
+    maps, rate = exhibit["spectrograms"], results.data.sfreq
     factor, unit = readable_unit(results)
     maps = factor * maps
     times, label = _time_axis(results, maps.shape[-1])
@@ -80,6 +82,6 @@ def spectrograms(results: Record, run: Record, exhibit: dict[str, np.ndarray]) -
         figure.colorbar(mesh, ax=axes, label=unit)
     caption = (
         f"Mean Morlet amplitude at {_channel_name(results, int(exhibit['channel']))}, under "
-        f"{run['attack']}. The perturbations have their own colour scale."
+        f"{attack}. The perturbations have their own colour scale."
     )
     return Picture("Wavelet spectrograms", caption, embedded(figure), wide=True)

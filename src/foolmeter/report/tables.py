@@ -1,13 +1,18 @@
-"""An audit's results as CSV."""
+"""An audit's results as flat rows, for CSV and for pandas."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from foolmeter.core.files import read_outcomes, write_text
 from foolmeter.core.records import Arrays, Record
+from foolmeter.evaluation.results import (
+    AuditResults,
+    RunResult,
+)
 from foolmeter.report.wording import class_name
 
 RUN_COLUMNS = ("attack", "defence", "aware", "norm", "eps", "eps_text", "limits", "black_box")
@@ -40,20 +45,20 @@ def write_csv(path: Path, rows: Iterable[Record]) -> None:
     write_text(path, text.getvalue())
 
 
-def run_rows(results: Record) -> Iterator[Record]:
-    for run in results["runs"] + results["comparisons"]:
-        row = {name: run.get(name) for name in RUN_COLUMNS} | {
-            "comparison": run in results["comparisons"]
-        }
-        for name in RATES:
+def run_rows(runs: Iterable[RunResult], comparisons: Iterable[RunResult] = ()) -> Iterator[Record]:
+    """Yield a flat row for each run, and then for each comparison."""
+    for comparison, run in chain(zip(repeat(False), runs), zip(repeat(True), comparisons)):
+        row = {name: run[name] for name in RUN_COLUMNS} | {"comparison": comparison}
+        for name in (*RATES, *["target_rate"] * run.is_targeted):
             low, high = run[f"{name}_interval"] or (None, None)
             row |= {name: run[name], f"{name}_low": low, f"{name}_high": high}
         for name in ("setup", "per_input_total", "per_input_median", "per_input_mean"):
-            row[f"queries_{name}"] = run["queries"].get(name)
-        yield row | {name: run[name] for name in ("errors", "seconds", "failure")}
+            row[f"queries_{name}"] = run.queries[name]
+        row |= {"errors": run.errors, "seconds": run.seconds, "failure": run.failure}
+        yield row | {"untested": sum(run.untested.values())}
 
 
-def outcome_rows(results: Record, shard: Arrays) -> Iterator[Record]:
+def outcome_rows(results: AuditResults, shard: Arrays) -> Iterator[Record]:
     for row in range(len(shard["index"])):
         named = {
             name: class_name(results, shard[name][row])
@@ -63,9 +68,9 @@ def outcome_rows(results: Record, shard: Arrays) -> Iterator[Record]:
         yield {name: shard[name][row].item() for name in OUTCOMES} | named
 
 
-def input_rows(results: Record, folder: Path) -> Iterator[Record]:
+def input_rows(results: AuditResults, folder: Path) -> Iterator[Record]:
     """One row for each input in each run."""
-    for run in results["runs"]:
-        for name in run["adversarial"]:
+    for run in results.runs:
+        for name in run.adversarial:
             for row in outcome_rows(results, read_outcomes(folder / name)):
                 yield {column: run.get(column) for column in RUN_COLUMNS} | row

@@ -5,6 +5,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from foolmeter.core.records import Record
+from foolmeter.evaluation.results import (
+    AuditResults,
+    HardeningFigures,
+)
 from foolmeter.report import defences, paper_tables, verdict
 from foolmeter.report.cautions import cautions
 from foolmeter.report.wording import all_runs, percent, run_name
@@ -26,35 +30,35 @@ def _table(first: str, *headings: str) -> Table:
     return table
 
 
-def print_summary(results: Record) -> None:
-    results, console = defences.undefended(results), _console()
+def print_summary(results: AuditResults) -> None:
+    console = _console()
     table = _table("attack", "eps", "flipped", "RCA", "BCA", "robust BCA", "once", "per input")
-    table.add_row("clean", "", "", *(percent(results["clean"][name]) for name in RATES[1:3]))
+    table.add_row("clean", "", "", *(percent(results.clean[name]) for name in RATES[1:3]))
     for run in all_runs(results):
-        queries = run["queries"]
+        queries = run.queries
         rates = (percent(run[name]) for name in RATES)
-        aside = run in results["comparisons"]
-        mean = queries["per_input_total"] / results["clean"]["n"]
-        cost = (f"{queries['setup']:,}", f"{round(mean, 1):,g}") if run["black_box"] else ("–", "–")
-        table.add_row(run_name(run), run["eps_text"], *rates, *cost, style="dim" if aside else None)
+        aside = run in results.undefended_comparisons
+        mean = queries.per_input_total / results.clean.n
+        cost = (f"{queries.setup:,}", f"{round(mean, 1):,g}") if run.black_box else ("–", "–")
+        table.add_row(run_name(run), run.eps_text, *rates, *cost, style="dim" if aside else None)
     console.print(table)
-    if results["defences"]:
+    if results.defences:
         console.print(_defence_table(results))
     for caution in cautions(results):
         console.print(caution, style="yellow")
     console.print(" ".join(verdict.findings(results)), *defences.findings(results), sep="\n")
 
 
-def _defence_table(results: Record) -> Table:
+def _defence_table(results: AuditResults) -> Table:
     table = _table("defence", "clean BCA", "time", "flipped: unaware", "aware", "robust BCA")
-    for entry in results["defences"]:
-        last = entry["verdicts"][-1]
+    for entry in results.defences:
+        last = entry.verdicts[-1]
         table.add_row(
-            entry["name"] or "none",
-            percent(defences.clean(entry)["balanced_accuracy"]),
+            entry.name or "none",
+            percent(defences.clean(entry).balanced_accuracy),
             defences.milliseconds(entry),
-            *(percent((last[case] or {}).get("flip_rate")) for case in ("unaware", "aware")),
-            percent(defences.headline(entry)["robust_balanced_accuracy"]),
+            *(percent(case.flip_rate if case else None) for case in (last.unaware, last.aware)),
+            percent(defences.headline(entry).robust_balanced_accuracy),
         )
     return table
 
@@ -81,15 +85,16 @@ def print_findings(findings: list[tuple[str, str, bool]]) -> None:
     _console().print(table)
 
 
-def print_hardening(before: Record, after: Record, attack: str) -> None:
+def print_hardening(before: HardeningFigures, after: HardeningFigures, attack: str) -> None:
     table = _table(
         "", "clean accuracy", "clean BCA", "attacked accuracy", "attacked BCA", "flipped"
     )
     for name, one in {"before": before, "after": after}.items():
-        rates = [one["clean"][name] for name in RATES[1:3]]
-        rates += [one["attacked"][name] for name in ("robust_accuracy", RATES[3], RATES[0])]
-        table.add_row(name, *map(percent, rates))
+        clean, attacked = one.clean, one.attacked
+        rates = clean.accuracy, clean.balanced_accuracy, attacked.robust_accuracy
+        table.add_row(
+            name, *map(percent, (*rates, attacked.robust_balanced_accuracy, attacked.flip_rate))
+        )
     _console().print(
-        table,
-        f"On {after['clean']['n']:,} held-out inputs, under {attack}, made afresh against each.",
+        table, f"On {after.clean.n:,} held-out inputs, under {attack}, made afresh against each."
     )

@@ -1,41 +1,37 @@
 """What was audited, and what the attacker could do."""
 
 from foolmeter.core.errors import listed, shape_text
-from foolmeter.core.records import Record
+from foolmeter.evaluation.results import AuditResults, DataDescription, ModelDescription
 from foolmeter.report.wording import amount, size
 
 
-def threat_model(results: Record) -> list[tuple[str, str]]:
+def threat_model(results: AuditResults) -> list[tuple[str, str]]:
     """Headings with their text."""
-    threat, data, model = results["threat"], results["data"], results["model"]
-    sizes = {run["eps_text"]: size(run, results) for run in results["runs"]}
-    limits = results["runs"][0]["limits"]
-    owned = [f"The surrogate {name}." for name in threat["surrogates"]]
-    if threat["generator"]:
-        owned.append(f"A generator trained against {listed(threat['generator']['surrogates'])}.")
-    sees = "The predicted label only" if threat["access"] == "labels" else "The scores"
-    named = any(not run["black_box"] for run in results["runs"])
+    threat, data, model = results.threat, results.data, results.model
+    sizes = {run.eps_text: size(run, results) for run in results.undefended_runs}
+    limits = results.undefended_runs[0].limits
+    owned = [f"The surrogate {name}." for name in threat.surrogates]
+    if threat.generator:
+        owned.append(f"A generator trained against {listed(threat.generator['surrogates'])}.")
+    sees = "The predicted label only" if threat.access == "labels" else "The scores"
+    named = any(not run.black_box for run in results.undefended_runs)
     gradients = " White box alone has the model's gradients." * named
     searching = "A search stops at its first success."
-    if not any("stops" in run for run in results["runs"]):
+    if not any(run.stops for run in results.undefended_runs):
         searching = "None of these attacks searches input by input; one that does may do better."
-    elif threat["minimise"]:
+    elif threat.minimise:
         searching = "A search spends all of that on shrinking the perturbation."
-    aim = (
-        f"Make the model answer {threat['target']}"
-        if threat["target"]
-        else "Change each prediction"
-    )
-    scaled = f", with --input-scale {scale}" if (scale := model.get("input_scale")) else ""
+    aim = f"Make the model answer {threat.target}" if threat.target else "Change each prediction"
+    scaled = f", with --input-scale {scale}" if (scale := model.input_scale) else ""
     return [
-        ("Model", f"{model['name']}{scaled}. {_resizing(model, data)}".strip()),
-        ("Data", f"{data['name']}: {_inputs(results)}. {data['division']}"),
+        ("Model", f"{model.name}{scaled}. {_resizing(model, data)}".strip()),
+        ("Data", f"{data.name}: {_inputs(results)}. {data.division}"),
         ("The attacker sees", f"{sees}: no weights, architecture or true labels.{gradients}"),
         ("The attacker owns", " ".join(owned) or "No model of their own."),
         (
             "Query caps",
-            f"Each attack may spend {threat['queries']:,} once, and "
-            f"{threat['queries_per_input']:,} on each input. {searching}",
+            f"No attack may spend more than {threat.queries:,} once, or "
+            f"{threat.queries_per_input:,} on each input. {searching}",
         ),
         (
             "Perturbation",
@@ -45,20 +41,24 @@ def threat_model(results: Record) -> list[tuple[str, str]]:
     ]
 
 
-def _inputs(results: Record) -> str:
-    data = results["data"]
-    text = f"{data['kind']} of {shape_text(data['shape'])}"
-    text += f" and {data['sizes'] - 1} other sizes" if data["sizes"] > 1 else ""
-    text += f" at {data['sfreq']:g} Hz" if data["sfreq"] else ""
-    return text + (f", standard deviation {amount(data['std'], results)}" if data["std"] else "")
+def _inputs(results: AuditResults) -> str:
+    data = results.data
+    text = f"{data.kind} of {shape_text(data.shape)}"
+    text += f" and {data.sizes - 1} other sizes" if data.sizes > 1 else ""
+    text += f" at {data.sfreq:g} Hz" if data.sfreq else ""
+    return text + (f", standard deviation {amount(data.std, results)}" if data.std else "")
 
 
-def _resizing(model: Record, data: Record) -> str:
-    if data["kind"] != "images":
+def _resizing(model: ModelDescription, data: DataDescription) -> str:
+    if data.kind != "images":
         return ""
-    if model["resizes"] is None:
+    if model.input_size is None:
         return "It is given images at their own size; whether it resizes them is not known."
-    own = shape_text(model["input_size"])
-    if model["resizes"]:
+    own = shape_text(model.input_size)
+    if model.crops:
+        return (
+            f"It resizes each image and crops it to {own}, after the perturbation has been added."
+        )
+    if model.resizes:
         return f"It resizes each image to {own}, after the perturbation has been added."
     return f"It takes the images at {own}, without resizing them."

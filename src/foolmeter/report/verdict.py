@@ -1,134 +1,128 @@
 """What an audit found, in plain words."""
 
-from foolmeter.core.records import Record
 from foolmeter.evaluation.gate import model_errors, why_inconclusive
-from foolmeter.report.defences import undefended
-from foolmeter.report.wording import NORM_NAMES, length, percent, size, success
+from foolmeter.evaluation.results import AuditResults, RunResult, Size, WorstCaseAtEps
+from foolmeter.report.wording import NORM_NAMES, length, percent, size
 
 NO_PROOF = "A failed attack proves no robustness: a stronger one may exist."
 FAR_AHEAD = 0.2
 
 
-def headline_case(results: Record) -> Record | None:
+def headline_case(results: AuditResults) -> WorstCaseAtEps | None:
     """The worst case at the largest eps, unless the audit is inconclusive."""
-    return None if why_inconclusive(results) else dict(results["worst_case"][-1])
+    return None if why_inconclusive(results) else results.worst_case[-1]
 
 
-def findings(results: Record) -> list[str]:
+def findings(results: AuditResults) -> list[str]:
     """The verdict in sentences. The first can stand alone."""
-    results = undefended(results)
-    worst, clean, kind = headline_case(results), results["clean"], results["data"]["kind"]
+    worst, clean, kind = headline_case(results), results.clean, results.data.kind
     if worst is None:
         verdict = f"The audit is inconclusive, because {why_inconclusive(results)}."
-        return [verdict, *_references(results, results["runs"][-1])]
-    runs = [run for run in results["runs"] if run["eps_text"] == worst["eps_text"]]
-    runs = [run for run in runs if run["attack"] in worst["attacks"]]
-    best = max(runs, key=lambda run: success(run) or 0)
+        return [verdict, *_references(results, results.undefended_runs[-1])]
+    runs = [run for run in results.undefended_runs if run.eps_text == worst.eps_text]
+    runs = [run for run in runs if run.attack in worst.attacks]
+    best = max(runs, key=lambda run: run.success or 0)
     sentences = [*filter(None, [ceiling_warning(results)]), _headline(worst, best, results)]
-    if (robust := worst["robust_balanced_accuracy"]) is not None:
-        at_most = worst.get("robust_balanced_accuracy_at_most", robust)
+    if (robust := worst.robust_balanced_accuracy) is not None:
+        at_most = worst.robust_balanced_accuracy_at_most or robust
         sentences.append(
-            f"Balanced accuracy falls from {percent(clean['balanced_accuracy'])} to "
+            f"Balanced accuracy falls from {percent(clean.balanced_accuracy)} to "
             f"{percent(robust)}, counting an input only if it is right before and after every "
             "attack."
             + f" With the untested ones, it could be {percent(at_most)}."
             * (at_most > robust)
         )
-    if success(best) and best["black_box"]:
-        does = "succeeds on" if "target_rate" in best else "changes"
+    if best.success and best.black_box:
+        does = "succeeds on" if best.is_targeted else "changes"
         sentences.append(
-            f"The strongest single attack, {best['attack']}, {does} {percent(success(best))} "
+            f"The strongest single attack, {best.attack}, {does} {percent(best.success)} "
             f"with {_cost(best)}."
         )
-    medians = [run["smallest"]["median"] for run in runs if "smallest" in run]
-    if results["threat"].get("minimise") and (found := [one for one in medians if one]):
-        least = length(min(found), results, worst["norm"])
+    medians = [run.smallest.median for run in runs if run.smallest]
+    if results.threat.minimise and (found := [one for one in medians if one]):
+        least = length(min(found), results, worst.norm)
         sentences.append(
-            f"Half of the {kind} are fooled by {NORM_NAMES[worst['norm']]} {least} or less."
+            f"Half of the {kind} are fooled by {NORM_NAMES[worst.norm]} {least} or less."
         )
     return sentences + _halving(runs) + _references(results, worst)
 
 
-def ceiling_warning(results: Record) -> str | None:
+def ceiling_warning(results: AuditResults) -> str | None:
     """A sentence to open with, if a white box that is outside the verdict does far more harm."""
     if (worst := headline_case(results)) is None:
         return None
-    least = results["fail_under"] or 0
-    for run in undefended(results)["comparisons"]:
-        if run["black_box"] or run["eps_text"] != worst["eps_text"] or success(run) is None:
+    least = results.fail_under or 0
+    for run in results.undefended_comparisons:
+        if run.black_box or run.eps_text != worst.eps_text or run.success is None:
             continue
-        robust = run["robust_balanced_accuracy"]
-        would_fail = (
-            least
-            and not run.get("untested")
-            and robust < least <= worst["robust_balanced_accuracy"]
-        )
-        if would_fail or (success(run) or 0) - (success(worst) or 0) >= FAR_AHEAD:
+        robust, verdict = run.robust_balanced_accuracy or 0, worst.robust_balanced_accuracy or 0
+        would_fail = not run.untested and robust < least <= verdict
+        if would_fail or (run.success or 0) - (worst.success or 0) >= FAR_AHEAD:
             return (
-                f"With the model's own gradients, an attacker succeeds on {percent(success(run))} "
-                f"of the {results['data']['kind']}, against {percent(success(worst))} without "
+                f"With the model's own gradients, an attacker succeeds on {percent(run.success)} "
+                f"of the {results.data.kind}, against {percent(worst.success)} without "
                 "them, so only the attacker's ignorance protects this model."
             )
     return None
 
 
-def gate_message(results: Record) -> str:
+def gate_message(results: AuditResults) -> str:
     """What ``--fail-under`` decided, and why."""
     if errors := model_errors(results):
         return f"The model failed on {errors:,} inputs, so it cannot pass --fail-under."
     if (worst := headline_case(results)) is None:
         return f"The audit is inconclusive, because {why_inconclusive(results)}. It does not pass."
-    robust, least = worst["robust_balanced_accuracy"], results["fail_under"]
+    robust, least = worst.robust_balanced_accuracy or 0, results.fail_under or 0
     text = f"Robust balanced accuracy is {percent(robust)}, and {percent(least)} is required."
     if warning := ceiling_warning(results):
         return f"{warning} {text} Give --attack white-box to have the gate count those attacks."
     return f"{text} {NO_PROOF}" if robust >= least else text
 
 
-def _headline(worst: Record, best: Record, results: Record) -> str:
-    who = "An attacker" if best["black_box"] else "An attacker with the model's gradients"
-    count, kind = results["clean"]["n"], results["data"]["kind"]
+def _headline(worst: WorstCaseAtEps, best: RunResult, results: AuditResults) -> str:
+    who = "An attacker" if best.black_box else "An attacker with the model's gradients"
+    count, kind = results.clean.n, results.data.kind
     within = f"with perturbations within {size(worst, results)}"
-    if "target_rate" in worst:
-        target, rate = results["threat"]["target"], percent(worst["target_rate"])
+    if worst.is_targeted:
+        target, rate = results.threat.target, percent(worst.target_rate)
         return f"{who} makes this model answer {target} on {rate} of the other {kind}, {within}."
-    rate = percent(worst["flip_rate"])
+    rate = percent(worst.flip_rate)
     return f"{who} changes {rate} of this model's predictions on {count:,} {kind}, {within}."
 
 
-def _cost(run: Record) -> str:
-    once, each = run["queries"]["setup"], run["queries"]["per_input_median"]
+def _cost(run: RunResult) -> str:
+    once, each = run.queries.setup, run.queries.per_input_median
     parts = [f"{once:,} one-off queries"] if once else []
-    if (mean := run["queries"].get("per_input_mean", each)) != each:
+    if (mean := run.queries.per_input_mean) != each:
         parts.append(f"a median of {each:g} queries for each input (mean {mean:,.1f})")
     elif each:
         parts.append(f"{each:g} {'query' if each == 1 else 'queries'} for each input")
     return " and ".join(parts) or "no queries"
 
 
-def _halving(runs: list[Record]) -> list[str]:
+def _halving(runs: list[RunResult]) -> list[str]:
     learners = [run for run in runs if "queries_to_halve" in run]
     if not learners:
         return []
-    needed = [run["queries_to_halve"] for run in learners if run["queries_to_halve"]]
+    needed = [run.queries_to_halve for run in learners if run.queries_to_halve]
     if needed:
         return [
             f"{min(needed):,} one-off queries are enough to halve the model's margin over chance."
         ]
-    most = max(run["queries"]["setup"] for run in learners)
+    most = max(run.queries.setup for run in learners)
     return [f"{most:,} one-off queries were not enough to halve the model's margin over chance."]
 
 
-def _references(results: Record, at: Record) -> list[str]:
+def _references(results: AuditResults, at: Size) -> list[str]:
     sentences = []
-    for run in results["runs"] + results["comparisons"]:
-        if run["eps_text"] != at["eps_text"] or run["flip_rate"] is None:
+    for run in results.undefended_runs + results.undefended_comparisons:
+        if run.eps_text != at.eps_text or run.flip_rate is None:
             continue
-        rate, does = percent(success(run)), "succeeds on" if "target_rate" in run else "changes"
-        if run["attack"] == "noise":
+        rate, does = percent(run.success), "succeeds on" if run.is_targeted else "changes"
+        if run.attack == "noise":
             sentences.append(f"Random noise of the same size {does} {rate}.")
-        elif not run["black_box"]:
+        elif not run.black_box:
             sentences.append(f"White box, which has the model's own gradients, {does} {rate}.")
-        elif run["limits"] != at["limits"]:
-            sentences.append(f"Limited to {run['limits']}, {run['attack']} {does} {rate}.")
+        elif run.limits != at.limits:
+            sentences.append(f"Limited to {run.limits}, {run.attack} {does} {rate}.")
     return sentences

@@ -1,6 +1,15 @@
 """How figures and names are written, on the page and in the terminal alike."""
 
-from foolmeter.core.records import Record
+from collections.abc import Mapping
+from typing import Any
+
+from foolmeter.core.records import Arrays
+from foolmeter.evaluation.results import (
+    AuditResults,
+    Described,
+    RunResult,
+    Size,
+)
 
 NORM_NAMES = {"linf": "L∞", "l2": "L2"}
 PHASES = {
@@ -27,70 +36,65 @@ def percent(share: float | None) -> str:
     return "–" if share is None else f"{100 * share:.1f}%"
 
 
-def success(record: Record) -> float | None:
-    """A run's or a worst case's target rate if it has one, and otherwise its flip rate."""
-    return record.get("target_rate", record["flip_rate"])
-
-
-def interval(record: Record, name: str) -> str:
+def interval(record: Mapping[str, Any], name: str) -> str:
     bounds = record.get(f"{name}_interval")
     return "" if bounds is None else f"{100 * bounds[0]:.0f}–{100 * bounds[1]:.0f}"
 
 
-def unit_of(results: Record) -> str:
-    return str(results["data"]["unit"] or "").replace("uV", "µV")
+def unit_of(results: Described) -> str:
+    return str(results.data.unit or "").replace("uV", "µV")
 
 
-def readable_unit(results: Record) -> tuple[float, str]:
+def readable_unit(results: Described) -> tuple[float, str]:
     """A factor for the data's values, and their unit then. Nobody reads EEG in volts."""
-    return (1e6, "µV") if results["data"]["unit"] == "V" else (1.0, unit_of(results))
+    return (1e6, "µV") if results.data.unit == "V" else (1.0, unit_of(results))
 
 
-def amount(value: float, results: Record) -> str:
+def amount(value: float, results: Described) -> str:
     factor, unit = readable_unit(results)
     return f"{factor * value:.3g} {unit}".rstrip()
 
 
-def size(record: Record, results: Record) -> str:
+def size(record: Size, results: AuditResults) -> str:
     """An eps as the user wrote it, with its norm, and in the data's units if that differs."""
-    text = f"{NORM_NAMES[record['norm']]} {record['eps_text']}"
-    if record["relative"]:
+    text = f"{NORM_NAMES[record.norm]} {record.eps_text}"
+    if record.relative:
         return f"{text} of each input's norm"
-    if record["eps_text"][-1].isalpha():
-        return f"{text} ({amount(record['eps'], results)})"
+    if record.eps_text[-1].isalpha():
+        return f"{text} ({amount(record.eps, results)})"
     return f"{text} {unit_of(results)}".rstrip()
 
 
-def length(value: float | None, results: Record, norm: str) -> str:
+def length(value: float | None, results: AuditResults, norm: str) -> str:
     """The norm of a perturbation, in grey levels where that is usual."""
     if value is None:
         return "–"
-    if results["data"]["kind"] == "images" and norm == "linf":
+    if results.data.kind == "images" and norm == "linf":
         return f"{255 * value:.3g}/255"
     return amount(value, results)
 
 
-def run_name(run: Record) -> str:
-    return f"{run['attack']}, {run['limits']}" if run["limits"] else str(run["attack"])
+def run_name(run: RunResult) -> str:
+    return f"{run.attack}, {run.limits}" if run.limits else str(run.attack)
 
 
-def all_runs(results: Record) -> list[Record]:
+def all_runs(results: AuditResults) -> list[RunResult]:
     """Runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
-    sizes = list(dict.fromkeys(run["eps_text"] for run in results["runs"]))
-    attacks = list(dict.fromkeys(run["attack"] for run in results["runs"] if run["black_box"]))
+    sizes = list(dict.fromkeys(run.eps_text for run in results.undefended_runs))
+    attacks = list(dict.fromkeys(run.attack for run in results.undefended_runs if run.black_box))
     attacks.sort(key=lambda name: name != "noise")
 
-    def place(run: Record) -> tuple[int, int]:
-        rank = attacks.index(run["attack"]) if run["black_box"] else len(attacks)
-        return sizes.index(run["eps_text"]), rank
+    def place(run: RunResult) -> tuple[int, int]:
+        rank = attacks.index(run.attack) if run.black_box else len(attacks)
+        return sizes.index(run.eps_text), rank
 
-    return sorted(results["runs"] + results["comparisons"], key=place)
-
-
-def class_name(results: Record, number: int) -> str:
-    return "no answer" if number < 0 else str(results["classes"]["names"][number])
+    return sorted(results.undefended_runs + results.undefended_comparisons, key=place)
 
 
-def outcome(results: Record, exhibit: Record, row: int) -> str:
+def class_name(results: Described, number: int) -> str:
+    return "no answer" if number < 0 else str(results.classes.names[number])
+
+
+def outcome(results: Described, exhibit: Arrays, row: int) -> str:
     before, after = (class_name(results, exhibit[when][row]) for when in ("before", "after"))
     return f"“{before}” {'holds' if before == after else f'becomes “{after}”'}"

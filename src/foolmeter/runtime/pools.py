@@ -25,7 +25,7 @@ def run_jobs(
     go_on: bool,
     singly: bool = False,
 ) -> dict[str, Ending]:
-    """Run ``jobs`` on the workers that ``worker_config`` describes, and return their outcomes by name.
+    """Run ``jobs`` on the workers of ``worker_config``, and return their outcomes by name.
 
     Each worker calls ``opener`` once to build the context that its jobs are given. ``store`` is the
     output folder, which every worker must be able to see. The first error of a job is raised,

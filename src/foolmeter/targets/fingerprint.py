@@ -9,8 +9,9 @@ holds no address, path or time, so another process gets the same key.
 import dis
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import islice, pairwise
 from pathlib import Path
@@ -27,16 +28,39 @@ ENTRY_POINTS = {"__call__", "forward", "predict", "predict_proba", "decision_fun
 WRITERS = {"save", "savez", "savez_compressed", "savemat", "save_file", "dump", "tofile", "write"}
 # Attributes of fitted estimators that describe the training run, and differ when it is repeated.
 TRAINING_RECORDS = {"cv_results_", "refit_time_", "history_", "optimizer_", "callbacks_"}
-TRAINING_RECORDS |= {"callbacks", "memory"}
+TRAINING_RECORDS |= {"callbacks", "memory", "random_state", "_random_seed"}
 MODULE_INTERNALS = set(vars(nn.Module())) - {"_forward_hooks", "_forward_pre_hooks"}
 PLAIN = (bool, int, float, complex, str, np.generic)
+
+_wanted: ContextVar[bool] = ContextVar("fingerprints", default=True)
 
 
 def fingerprint(model: Any) -> str:
     """Return a key for a function, method, partial, callable object, module or estimator."""
     walk = _Walk()
-    walk.visit(model, 0)
+    if _wanted.get():
+        walk.visit(model, 0)
     return walk.hasher.key
+
+
+def code_key(instance: object, methods: Iterable[str]) -> str:
+    """Return a key for a user's attack or defence, which is used through these ``methods``.
+
+    Nothing else would show that one has changed, so here plain numbers and lists count as well.
+    """
+    walk = _Walk(methods, exact=True)
+    walk.visit(instance, 0)
+    return walk.hasher.key
+
+
+@contextmanager
+def without_fingerprints() -> Iterator[None]:
+    """Skip the hashing of live models, for work that is not stored."""
+    token = _wanted.set(False)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
 
 
 @lru_cache(maxsize=4096)
@@ -57,10 +81,10 @@ def _is_users(module: str | None) -> bool:
 class _Walk:
     """One walk over the objects that a model refers to."""
 
-    def __init__(self) -> None:
-        self.hasher = Hasher()
+    def __init__(self, methods: Iterable[str] = ENTRY_POINTS, exact: bool = False) -> None:
+        self.hasher, self._exact = Hasher(), exact
         self._seen: dict[int, Any] = {}  # holding each object stops its id from being reused
-        self._used = set(ENTRY_POINTS)  # the names that the code so far reads
+        self._used = set(methods)  # the names that the code so far reads
         self._assigned: set[str] = set()  # and those that it assigns
         self._writes = False  # whether the function being walked saves files
 
@@ -70,7 +94,7 @@ class _Walk:
             if not self._writes:
                 self.hasher.file(Path(value))
         elif value is None or isinstance(value, PLAIN):
-            if fitted:
+            if fitted or self._exact:
                 self.hasher.text(str(value))
         elif id(value) not in self._seen and len(self._seen) < MOST_OBJECTS and depth < DEEPEST:
             self._seen[id(value)] = value
@@ -81,10 +105,10 @@ class _Walk:
         if isinstance(value, np.ndarray) and value.dtype.hasobject:
             self._items(value.ravel()[:MOST_ITEMS].tolist(), depth, fitted)
         elif isinstance(value, np.ndarray):
-            if fitted or value.size > 1:
+            if fitted or self._exact or value.size > 1:
                 self.hasher.array(value)
         elif isinstance(value, Tensor):
-            if fitted or value.numel() > 1 or isinstance(value, nn.Parameter):
+            if fitted or self._exact or value.numel() > 1 or isinstance(value, nn.Parameter):
                 self.hasher.tensor(value)
         elif isinstance(value, bytes | bytearray):
             if fitted or isinstance(value, bytes):
@@ -114,7 +138,7 @@ class _Walk:
     def _items(self, items: tuple[Any, ...] | list[Any], depth: int, fitted: bool = False) -> None:
         """Add a sequence. A list may be a log, so only the models in one count."""
         for item in items[:MOST_ITEMS]:
-            if fitted or isinstance(items, tuple) or _is_model(item):
+            if fitted or self._exact or isinstance(items, tuple) or _is_model(item):
                 self.visit(item, depth, fitted)
 
     def _attributes(self, found: Mapping[Any, Any], depth: int, fitted: bool = False) -> None:
@@ -188,7 +212,7 @@ class _Walk:
         state |= getattr(value, "__dict__", {})
         if isinstance(value, nn.Module):
             self._module(value, state, depth)
-        elif fitted and not state and package == "sklearn":  # compiled, as a tree is
+        elif not state and kind.__module__.startswith("sklearn.tree."):  # a compiled tree
             self.visit(value.__getstate__(), depth, fitted)
         else:
             is_fitted = not users and (fitted or hasattr(kind, "get_params"))

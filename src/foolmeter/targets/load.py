@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of, module_key
 from foolmeter.models.classifier import Classifier, classifier_with, load_classifier
-from foolmeter.targets.estimators import from_estimator, require_classifier
+from foolmeter.targets.estimators import classes_of, from_estimator, require_classifier
 from foolmeter.targets.file_keys import weights_key
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.hugging_face import from_hugging_face, load_hugging_face
@@ -20,19 +20,25 @@ from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model, TorchModel
 from foolmeter.targets.onnx_file import load_onnx
 from foolmeter.targets.outputs import OutputChoice
-from foolmeter.targets.python_file import object_from
+from foolmeter.targets.python_file import NamedObject, named_object
 from foolmeter.targets.saved import PICKLED, read_saved
 from foolmeter.targets.timm_models import is_timm_folder, load_timm, rebuild_timm
+
+ESTIMATOR_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
 def load_model(model: Any, loading: Loading) -> Model:
     """Load a file, folder, URL, ``timm:NAME``, ``hf:NAME``, ``file.py:object`` or live object."""
     if isinstance(model, Model):
         return model
+    if isinstance(model, NamedObject):
+        loaded = _from_object(model.name, model.value, loading)
+        loaded.source_key += model.key
+        return loaded
     if not isinstance(model, str | os.PathLike):
         return _from_object(getattr(model, "__name__", type(model).__name__), model, loading)
     spec = os.fspath(model)
-    path, (file, _, attribute) = Path(spec).expanduser(), spec.rpartition(":")
+    path = Path(spec).expanduser()
     if spec.lower().startswith(("http://", "https://")):
         from foolmeter.targets.server import load_server
 
@@ -41,13 +47,8 @@ def load_model(model: Any, loading: Loading) -> Model:
         return load_timm(spec, loading)
     if spec.startswith("hf:") or (path / "config.json").is_file():
         return load_hugging_face(spec, loading.device)
-    if path.suffix == ".py":
-        raise InputError(f"Say which object in {path} is the model, as in {path}:model.")
-    if file.endswith(".py"):
-        found, key = object_from(Path(file).expanduser(), attribute)
-        loaded = _from_object(f"{Path(file).name}:{attribute}", found, loading)
-        loaded.source_key += key
-        return loaded
+    if (named := named_object(spec, "model")) is not None:
+        return load_model(named, loading)
     return _from_file(path, loading)
 
 
@@ -109,11 +110,17 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if hasattr(model, "predict"):
         return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        if getattr(model, "__name__", "") == "predict" and hasattr(model, "__self__"):
+        classes = None
+        if inspect.ismethod(model) and model.__name__ in ESTIMATOR_METHODS:
             require_classifier(name, model.__self__)
+            classes = classes_of(model.__self__)
         key = key_of(fingerprint(model), loading.output)
         return Model(
-            name, model, source_key=key, choice=OutputChoice(loading.output, loading.scores)
+            name,
+            model,
+            source_key=key,
+            classes=classes,
+            choice=OutputChoice(loading.output, loading.scores),
         )
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "

@@ -1,6 +1,6 @@
 """The options that decide how a model is opened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -23,4 +23,4 @@ class Loading:
 
     def for_another(self) -> "Loading":
         """Return the options for a surrogate or defence, without the audited model's own."""
-        return Loading(self.device, self.allow_pickle, self.scores)
+        return replace(self, output=None, input_scale=None)

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from foolmeter.core.errors import InputError, ModelError, listed
 from foolmeter.core.keys import key_of
@@ -24,14 +24,35 @@ _opened: ContextVar[dict[str, bool] | None] = ContextVar("opened", default=None)
 _neighbours: set[str] = set()
 
 
+class NamedObject(NamedTuple):
+    """An object of the user's file, with a key of all that it was built from."""
+
+    name: str
+    value: Any
+    key: str
+
+
+def named_object(spec: str, role: str) -> NamedObject | None:
+    """Load ``file.py:object``, or return None for any other text. ``role`` is for the errors."""
+    file, _, attribute = spec.rpartition(":")
+    if spec.endswith(".py"):
+        raise InputError(f"Say which object in {spec} is the {role}, as in {spec}:{role}.")
+    if not file.endswith(".py"):
+        return None
+    if not (path := Path(file).expanduser()).is_file():
+        raise InputError(f"The {role} file {path} does not exist.")
+    try:
+        return NamedObject(f"{path.name}:{attribute}", *object_from(path, attribute))
+    except ModelError as error:
+        raise (error if role == "model" else InputError(error)) from error.__cause__
+
+
 def object_from(path: Path, attribute: str) -> tuple[Any, str]:
     """Run a Python file, and return one object of it with a key for where that came from.
 
     The key covers the file, the modules beside it that it imports, and the files beside it that
     it reads while it runs.
     """
-    if not path.is_file():
-        raise InputError(f"The model file {path} does not exist.")
     source, folder = path.read_bytes(), path.resolve().parent
     name = f"foolmeter_model_{key_of(source.hex(), attribute)}"
     spec = importlib.util.spec_from_file_location(name, path)

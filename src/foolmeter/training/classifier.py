@@ -1,25 +1,24 @@
 """``foolmeter train``: fit one of our networks, setting aside what a later audit needs."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.options.base import keywords_of
-from foolmeter.options.training import TrainOptions
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.load import load_data
-from foolmeter.data.splits import POOL_SHARE, TEST_SHARE, split_pool, split_share
+from foolmeter.data.splits import split_pool, split_share
 from foolmeter.evaluation.metrics import Metrics
 from foolmeter.models.classifier import Card, Classifier
 from foolmeter.models.fitting import BATCH, Schedule, fit, predict
+from foolmeter.options.base import keywords_of
+from foolmeter.options.training import TrainOptions
 from foolmeter.runtime.devices import choose_device
 
 VALIDATION_SHARE = 0.15
@@ -56,7 +55,9 @@ def train(options: TrainOptions) -> Classifier:
         _tensors(part, model) for part in split_share(used, VALIDATION_SHARE, rng)
     )
     model.set_scaling(learning[0])
-    schedule = Schedule(options.epochs * math.ceil(len(learning[0]) / BATCH), rate=2e-3, patience=25)
+    schedule = Schedule(
+        options.epochs * math.ceil(len(learning[0]) / BATCH), rate=2e-3, patience=25
+    )
     with progress.muted(options.quiet):
         done = fit(model, learning, schedule, rng, validation, f"Training {architecture}")
         model.parts = {"train": used.marks, "pool": pool.marks, "test": test.marks}
@@ -75,4 +76,4 @@ def _scores(model: Classifier, test: Samples) -> dict[str, Any] | None:
     if len(test) == 0:
         return None
     guesses = predict(model, _tensors(test, model)[0]).argmax(1).cpu().numpy()
-    return Metrics(guesses, test.y, test.subjects).clean()
+    return Metrics(guesses, test.y, test.subjects).clean().to_json()

@@ -5,36 +5,53 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from foolmeter.core.errors import InputError, look_up
+from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import TEST_SHARE, split_share
 from foolmeter.defences.adversarial import train_adversarially
 from foolmeter.defences.alignment import Alignment
-from foolmeter.defences.catalogue import Defence
-from foolmeter.defences.comdefend import ComDefend
+from foolmeter.defences.built_in import (
+    AdversarialTraining,
+    BuiltInDefence,
+    ComDefend,
+    Denoiser,
+    defence_named,
+)
+from foolmeter.defences.comdefend import ComDefendNetwork
 from foolmeter.defences.files import Hardened
 from foolmeter.defences.purifiers import train_comdefend, train_denoiser
 from foolmeter.defences.schedule import DefenceTraining
+from foolmeter.defences.spec import DefenceSpec
 from foolmeter.evaluation.checks import CheckedModel, require_gradients
 from foolmeter.evaluation.surrogates import as_surrogate
+from foolmeter.options.training import HardenOptions
 from foolmeter.targets.model import Model
-from foolmeter.training.generator_design import scaling
 
 FEWEST_INPUTS = 4
 
 
-def design(defence: Defence, size: str, align: bool, data: Samples) -> Defence:
-    small = look_up({"small": True, "published": False}, size, "size")
-    if not small and defence.name not in ("denoiser", "comdefend"):
-        raise InputError(f"--size is for denoiser and comdefend, not {defence.name}.")
-    if align and (not defence.retrains or data.domain.is_image):
-        raise InputError("--align is for --defence adversarial on EEG.")
-    mean, std = scaling(data) if defence.name == "denoiser" else ((), ())
-    return replace(defence, small=small, mean=mean, std=std, subjects=int(align))
+def design(options: HardenOptions, data: Samples) -> DefenceSpec:
+    """Describe the defence that the options ask for, as it is to be built for ``data``."""
+    given = options.defence
+    defence = defence_named(given, data) if isinstance(given, str) else given
+    if not isinstance(defence, BuiltInDefence):
+        raise InputError(
+            f"harden trains and saves foolmeter's own defences, and {type(given).__name__} is not "
+            "one. To test a defence of your own, give it to audit."
+        )
+    if options.size != "small":
+        if not isinstance(defence, Denoiser | ComDefend):
+            raise InputError(f"--size is for denoiser and comdefend, not {defence.name}.")
+        defence = replace(defence, size=options.size)
+    if options.align:
+        if not isinstance(defence, AdversarialTraining):
+            raise InputError("--align is for --defence adversarial on EEG.")
+        defence = replace(defence, align=True)
+    return defence.spec(data)
 
 
-def check_needs(defence: Defence, model: Model, data: Samples) -> None:
+def check_needs(defence: DefenceSpec, model: Model, data: Samples) -> None:
     if defence.name in ("denoiser", "adversarial") and model.network is None:
         other = "comdefend or jpeg" if data.domain.is_image else "bandpass or shift"
         raise InputError(
@@ -57,17 +74,19 @@ def training_part(data: Samples, model: Model, seed: int) -> Samples:
     return split_share(data, TEST_SHARE, stream(seed, "harden"))[0]
 
 
-def train_defence(defence: Defence, checked: CheckedModel, training: DefenceTraining) -> Hardened:
+def train_defence(
+    defence: DefenceSpec, checked: CheckedModel, training: DefenceTraining
+) -> Hardened:
     model, data, reading = checked.reading.model, training.data, checked.reading
     network, parts, history = model.network, dict(model.parts), {}
     if defence.subjects and data.subjects is not None:
         defence = replace(defence, subjects=len(np.unique(data.subjects)))
     with seeded(stream(training.seed, "defence")):
         front = defence.build().to(training.device)
-    if defence.kind.trained:
+    if defence.is_trained:
         if len(data) < FEWEST_INPUTS:
             raise InputError(f"Only {len(data)} inputs are left to train on. Give more.")
-        if isinstance(front, ComDefend):
+        if isinstance(front, ComDefendNetwork):
             done = train_comdefend(front, training)
         else:
             require_gradients(reading, data.read([0]), f"For {defence.name}, the model")

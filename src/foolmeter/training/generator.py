@@ -3,34 +3,32 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
-from foolmeter.defences.loading import open_model
-from foolmeter.options.base import keywords_of
-from foolmeter.options.training import GeneratorOptions
-from foolmeter.training.length import training_limit
-from foolmeter.core import distortion, progress, wavelets
+from foolmeter.core import distortion, progress
 from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.errors import InputError
 from foolmeter.core.files import check_destination, named_files
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Shape
-from foolmeter.core.labels import label_text
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream
 from foolmeter.core.training import TrainingLength
 from foolmeter.data.load import load_data
 from foolmeter.data.splits import shuffled
+from foolmeter.defences.loading import open_model
 from foolmeter.evaluation.checks import CheckedModel
 from foolmeter.evaluation.surrogates import as_surrogate, check_surrogate
 from foolmeter.models.generator import Generator
+from foolmeter.options.base import keywords_of
+from foolmeter.options.training import GeneratorOptions
 from foolmeter.runtime.devices import choose_device
 from foolmeter.targets.classes import class_named, for_columns
 from foolmeter.targets.loading import Loading
 from foolmeter.training.generator_design import Design
+from foolmeter.training.length import training_limit
 
 DEFAULT_MINUTES = {"images": 10.0, "epochs": 0.5}
 LARGEST_SIDE = 448
@@ -45,14 +43,21 @@ def train_generator(options: GeneratorOptions) -> Generator:
     ``minutes`` or ``steps`` trains on.
     """
     design = Design(
-        options.method, options.recipe, options.level, options.wavelet, options.mode, options.paper_budget
+        options.method,
+        options.recipe,
+        options.level,
+        options.wavelet,
+        options.mode,
+        options.paper_budget,
     )
     place, out, seed = choose_device(options.device), options.out, options.seed
     with progress.muted(options.quiet):
         samples = load_data(options.data, options)
     if out is not None:
         check_destination(out, inputs=[*samples.files, *named_files(*options.surrogate)])
-    limit = training_limit(options, TrainingLength(seconds=60 * DEFAULT_MINUTES[samples.domain.noun]))
+    limit = training_limit(
+        options, TrainingLength(seconds=60 * DEFAULT_MINUTES[samples.domain.noun])
+    )
     bound = constraint_for(options.eps or default_eps(samples.domain), options.norm, samples)
     loading = Loading(place, options.allow_pickle)
     models = [check_surrogate(open_model(one, loading), samples) for one in options.surrogate]

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from foolmeter.core import wavelets
 from foolmeter.core.constraints import Constraint
-from foolmeter.core.domain import GREY_LEVELS, IMAGENET_MEAN, IMAGENET_STD
-from foolmeter.core.errors import InputError, look_up, shape_text
+from foolmeter.core.domain import GREY_LEVELS, IMAGENET_STD
+from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.records import Shape
 from foolmeter.core.samples import Samples
-from foolmeter.models.generator import GeneratorSpec
+from foolmeter.models.generator import GeneratorSpec, input_scaling
 
 PAPER_BUDGET = 0.05
 GAP_MAGNITUDE = 10 / GREY_LEVELS
@@ -52,7 +52,7 @@ class Design:
                 f"Inputs of shape {shape_text(shape)} are too small for the paper's network, "
                 f"which needs {least} samples a side here."
             )
-        mean, std = scaling(data)
+        mean, std = input_scaling(data)
         magnitude = None
         if published and self.budget is None:
             # A signal gets the same multiple of its standard deviation as an image does.
@@ -72,10 +72,3 @@ class Design:
             magnitude=magnitude,
             universal=self.mode == "universal",
         )
-
-
-def scaling(data: Samples) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    channels = data.domain.channels
-    if data.domain.is_image:
-        return IMAGENET_MEAN[:channels], IMAGENET_STD[:channels]
-    return (0.0,) * channels, (data.std,) * channels

@@ -1,33 +1,27 @@
 """``foolmeter harden``: train a defence, and save it with the model."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-from foolmeter.options.training import HardenOptions
-from foolmeter.training.length import training_limit
 from foolmeter.core.eps import constraint_for, default_eps
 from foolmeter.core.files import check_destination, named_files
 from foolmeter.core.keys import key_of
-from foolmeter.core.records import Record
 from foolmeter.core.samples import Samples
 from foolmeter.core.training import TrainingLength
 from foolmeter.data.load import load_data
-from foolmeter.defences.catalogue import defence_named
 from foolmeter.defences.defended import defend
 from foolmeter.defences.export import check_exportable, export_onnx
 from foolmeter.defences.files import Hardened
 from foolmeter.defences.loading import open_model
 from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.evaluation.checks import check_model
+from foolmeter.options.training import HardenOptions
 from foolmeter.runtime.devices import choose_device
 from foolmeter.runtime.journal import Journal
-from foolmeter.runtime.store import opened
 from foolmeter.targets import classes as mapping
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
 from foolmeter.training.defence import check_needs, design, train_defence, training_part
+from foolmeter.training.length import training_limit
 
 IMAGE_EFFORT = TrainingLength(steps=30_000, seconds=600)
 EPOCHS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 4, 400, 4000
@@ -45,16 +39,24 @@ class TrainedDefence:
 
 def train_and_save(options: HardenOptions) -> TrainedDefence:
     """Train the defence that the options name, and write it to ``out`` if that is given."""
-    place, samples, path = choose_device(options.device), load_data(options.data, options), options.out
-    chosen = design(defence_named(options.defence, samples), options.size, options.align, samples)
+    place, samples, path = (
+        choose_device(options.device),
+        load_data(options.data, options),
+        options.out,
+    )
+    chosen = design(options, samples)
     bound = constraint_for(options.eps or default_eps(samples.domain), options.norm, samples)
-    usual = TrainingLength(steps=min(max(len(samples) // EPOCHS_PER_STEP, FEWEST_STEPS), MOST_STEPS))
+    usual = TrainingLength(
+        steps=min(max(len(samples) // EPOCHS_PER_STEP, FEWEST_STEPS), MOST_STEPS)
+    )
     limit = training_limit(options, IMAGE_EFFORT if samples.domain.is_image else usual)
     loading = Loading(place, options.allow_pickle, False, options.output, options.input_scale)
     loaded = open_model(options.model, loading)
     loaded.adapt_to(samples)
     if path is not None:
-        check_destination(path, (".safetensors", ".onnx"), [*samples.files, *named_files(options.model)])
+        check_destination(
+            path, (".safetensors", ".onnx"), [*samples.files, *named_files(options.model)]
+        )
         if path.suffix.lower() == ".onnx":
             check_exportable(chosen, loaded)
     check_needs(chosen, loaded, samples)

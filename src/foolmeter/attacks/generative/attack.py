@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
+from torch import Tensor
 
-from foolmeter.attacks.base import Attack, AttackerResources, Needs, Proposer, Snapshot
-from foolmeter.core.constraints import Constraint
+from foolmeter.attacks.base import Attack, Batch, Needs
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.core.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Generative(Attack):
+    """The base of the attacks that apply a trained generator of one ``method``."""
+
     needs: ClassVar[Needs] = ("generator",)
     asks_label: ClassVar[bool] = False
-    method: str = "wgap"
+    method: ClassVar[str]
 
     def check(self, resources: AttackerResources) -> None:
         assert resources.generator is not None and resources.audited.classes is not None
@@ -28,13 +30,28 @@ class Generative(Attack):
                 f"it cannot aim at {classes.names[resources.target]}. Train one with that --target."
             )
 
-    def prepare(
-        self,
-        resources: AttackerResources,
-        snapshot: Snapshot | None,
-        constraint: Constraint,
-        rng: torch.Generator,
-    ) -> Proposer:
-        generator = resources.generator
-        assert generator is not None
-        return lambda x, labels, rng: generator.perturbation(x, constraint)
+    def perturb(self, batch: Batch) -> Tensor:
+        assert batch.resources.generator is not None
+        return batch.resources.generator.perturbation(batch.x, batch.constraint)
+
+
+@dataclass(kw_only=True)
+class WGAP(Generative):
+    """Perturb each input's wavelet details with one pass of a trained generator, and no query.
+
+    Train one with `train_generator`, and give it as ``generator``. The method is that of
+    Santamaria-Pang et al. (2021), "Adversarial attacks with time-scale representations".
+    """
+
+    method: ClassVar[str] = "wgap"
+
+
+@dataclass(kw_only=True)
+class GAP(Generative):
+    """Perturb each input's samples with one pass of a trained generator, and no query.
+
+    Train one with ``train_generator(method="gap")``, and give it as ``generator``. The method is
+    that of Poursaeed et al. (2018), "Generative adversarial perturbations".
+    """
+
+    method: ClassVar[str] = "gap"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Surrogate
+from foolmeter.attacks.resources import Surrogate
 from foolmeter.attacks.transforms import blend_epochs, random_crop, resize_and_pad
 from foolmeter.core import spatial
 from foolmeter.core.constraints import Constraint

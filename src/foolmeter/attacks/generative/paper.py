@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.attacks.base import Scorer
+from foolmeter.attacks.resources import Scorer
 from foolmeter.core.distortion import TINY, ssim
 from foolmeter.core.domain import Domain
 from foolmeter.models.paper_generators import Standardised

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import Surrogate
 from foolmeter.attacks.generative import fast, paper
+from foolmeter.attacks.resources import Surrogate
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.core.training import TrainingLength, optimise

@@ -6,18 +6,22 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Snapshot, Surrogate
+from foolmeter.attacks.base import Threat
 from foolmeter.attacks.guided.guides import Guide, surrogate_guides
 from foolmeter.attacks.guided.refinement import OnlineSubstitute
 from foolmeter.attacks.guided.walk import RandomWalk
-from foolmeter.attacks.search.attack import Memory, Search
+from foolmeter.attacks.resources import Surrogate
+from foolmeter.attacks.search.attack import Search
 from foolmeter.attacks.search.boundary import bisect, find_starts
 from foolmeter.attacks.search.square import bumps
 from foolmeter.attacks.search.state import Reply, SearchState
-from foolmeter.attacks.substitute.loop import Extraction
+from foolmeter.attacks.substitute.attack import Substitute
+from foolmeter.attacks.substitute.loop import FEWEST_QUERIES, Extraction
 from foolmeter.core.constraints import NORMS
 from foolmeter.core.distortion import unit
 from foolmeter.core.spatial import per_input
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
 IMAGE_STEPS, SIGNAL_STEPS, FURTHER_STEPS = 10, 4, 2
 INERTIA = 6
@@ -25,28 +29,40 @@ GROWTH, GROWTHS = 1.4, 10
 BISECTIONS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Guided(Search):
-    """``extraction`` learns the first substitute of a model of signals, from one-off queries."""
+    """Start from the attacker's best guess, learn from every answer, and search on from there.
+
+    This is foolmeter's own attack, and the first of the default ones. On epochs it trains the
+    substitute of `Substitute`, and the queries about each input go on improving that for all the
+    others. On images it starts from the surrogates' gradients or a generator. Inputs that still
+    hold get a random search, which uses scores if the attacker sees them.
+
+    Attributes:
+        setup_queries: The cap on the one-off queries that train the first substitute. By default
+            it is the audit's ``queries``, which is 1,000. None are spent on images.
+    """
 
     remembers: ClassVar[bool] = True
-    scored: bool = False
-    extraction: Extraction | None = None
+    uses_scores: ClassVar[bool] = True
+    setup_queries: int | None = None
 
-    @property
-    def reads_scores(self) -> bool:
-        return self.scored
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_settings(self, setup_queries=parsers.query_budget)
 
-    @property
-    def learner(self) -> Extraction | None:
-        return self.extraction
+    def budgets(self, one_off: int, per_input: int) -> tuple[int, int]:
+        own = one_off if self.setup_queries is None else self.setup_queries
+        return super().budgets(own, per_input)
 
-    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
-        substitute = (
-            None
-            if state.constraint.domain.is_image
-            else OnlineSubstitute.find(state, snapshot, memory)
-        )
+    def learner(self, threat: Threat) -> Extraction | None:
+        # On images, one-off labels teach too little to be worth their cost.
+        learns = threat.queries >= FEWEST_QUERIES and not threat.is_image
+        return Substitute().learner(threat) if learns else None
+
+    def search(self, state: SearchState) -> None:
+        memory = state.memory
+        substitute = None if state.constraint.domain.is_image else OnlineSubstitute.find(state)
         guides = surrogate_guides(state.resources)
         if substitute is not None:
             guides.insert(
@@ -60,7 +76,7 @@ class Guided(Search):
             substitute.remember(memory)
         if self.minimise:
             state.goal.zero_()
-        if self.scored:
+        if state.scored:
             walk.by_scores()
         _reach_boundary(walk)
         walk.by_labels()

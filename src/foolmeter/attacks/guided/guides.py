@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from foolmeter.attacks.ascent import FGSM, Ascent
-from foolmeter.attacks.base import AttackerResources, Surrogate
+from foolmeter.attacks.ascent import ONE_STEP, Ascent
+from foolmeter.attacks.resources import AttackerResources, Surrogate
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.attacks.transfer import goal_on, transfer_ascent
 
@@ -17,7 +17,7 @@ class Guide:
     """``ascent`` says how its gradient is averaged and smoothed."""
 
     model: Surrogate
-    ascent: Ascent = FGSM
+    ascent: Ascent = ONE_STEP
 
     def gradient(self, state: SearchState, rows: Tensor, change: Tensor, scores: Tensor) -> Tensor:
         """Given the real model's ``scores``, aim at the classes that it finds nearest."""

@@ -1,13 +1,11 @@
-"""Per-input queries as lessons for the substitute, so that each input gains from all the others."""
+"""Train the substitute on per-input queries, so that each input gains from all the others."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Snapshot
-from foolmeter.attacks.search.attack import Memory
-from foolmeter.attacks.search.state import Reply, SearchState
+from foolmeter.attacks.search.state import Memory, Reply, SearchState
 from foolmeter.attacks.substitute.boundary import NearBoundary
 from foolmeter.attacks.substitute.committee import CommitteeSubstitute
 from foolmeter.attacks.substitute.labelled import Labelled
@@ -33,12 +31,10 @@ class OnlineSubstitute:
 
     @classmethod
     @one_thread()
-    def find(
-        cls, state: SearchState, snapshot: Snapshot | None, memory: Memory
-    ) -> "OnlineSubstitute | None":
+    def find(cls, state: SearchState) -> "OnlineSubstitute | None":
         """The remembered substitute, or the one-off one, or else one made from the clean labels."""
-        kind, resources = CommitteeSubstitute(), state.resources
-        if remembered := under("substitute.", memory):
+        kind, resources, snapshot = CommitteeSubstitute(), state.resources, state.snapshot
+        if remembered := under("substitute.", state.memory):
             return cls(restored(kind.build, resources, remembered))
         if snapshot is None:
             known = _examples(state, state.x, state.clean)

@@ -14,9 +14,8 @@ from torch import Tensor
 
 from foolmeter.attacks.guided import textures
 from foolmeter.attacks.guided.guides import Guide
-from foolmeter.attacks.search.attack import Memory
 from foolmeter.attacks.search.square import bumps
-from foolmeter.attacks.search.state import Reply, SearchState
+from foolmeter.attacks.search.state import Memory, Reply, SearchState
 from foolmeter.core.distortion import perpendicular, unit
 from foolmeter.core.spatial import per_input, resize
 

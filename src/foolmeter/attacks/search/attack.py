@@ -1,4 +1,4 @@
-"""What every per-input attack provides, and how those within a ball shrink it."""
+"""The base classes of the attacks that query the model about each input."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,43 +6,57 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Attack, Needs, Snapshot
+from foolmeter.attacks.base import Attack, Needs
 from foolmeter.attacks.search.boundary import along_ray
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.domain import GREY_LEVELS
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
-# What a search has learnt from earlier batches, for it to use and add to.
-Memory = dict[str, Tensor]
 FEWEST_PER_INPUT = 2
 TIGHTENING = 0.85
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Search(Attack):
-    """With ``minimise``, a success within eps does not end an input's search.
+    """The base of the attacks that query the model about each input. Implement `search`.
 
-    Only one that ``remembers`` is given what it learnt on earlier batches, which then go in order.
+    Attributes:
+        queries: The cap on the queries about each input, including one for its clean label. By
+            default it is the audit's ``queries_per_input``, which is 100.
+        minimise: Whether to go on after a success within eps, and look for a smaller one.
+        remembers: Whether ``state.memory`` is handed from one batch to the next. The batches then
+            run in order, even on several workers.
+        uses_scores: Whether it reads the model's scores where the attacker sees them. An attack
+            that cannot work without them lists ``"scores"`` in ``needs`` instead.
     """
 
     remembers: ClassVar[bool] = False
+    uses_scores: ClassVar[bool] = False
+    queries: int | None = None
     minimise: bool = False
 
-    @property
-    def reads_scores(self) -> bool:
-        return "scores" in self.needs
+    def __post_init__(self) -> None:
+        check_settings(self, queries=parsers.query_budget)
 
-    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
-        """Go on until no input is active."""
-        raise NotImplementedError
+    def budgets(self, one_off: int, per_input: int) -> tuple[int, int]:
+        return one_off, per_input if self.queries is None else self.queries
+
+    def search(self, state: SearchState) -> None:
+        """Query the model through ``state`` until no input is active.
+
+        The state keeps the smallest perturbation that fooled each input, so nothing is returned.
+        """
+        raise NotImplementedError("a Search must implement search(state)")
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class BallSearch(Search):
-    """Raises the margin within a given radius. To minimise, it starts over in smaller ones."""
+    """A search that raises the margin within a given radius, and to minimise tries smaller ones."""
 
     needs: ClassVar[Needs] = ("scores",)
 
-    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
+    def search(self, state: SearchState) -> None:
         while len(rows := state.active()):
             change = torch.zeros_like(state.x)
             change[rows] = state.constraint.project(
@@ -68,7 +82,7 @@ def _tighten(state: SearchState) -> None:
 
 
 def standing(state: SearchState, change: Tensor) -> tuple[Tensor, Tensor]:
-    """The margins and scores at ``change``. Those at the clean inputs are paid for already."""
+    """Return the margins and scores at ``change``. Those of clean inputs are known already."""
     margins, scores = state.clean.margin.clone(), state.clean.scores.clone()
     rows = (change.flatten(1).any(1) & (state.left > 0)).nonzero()[:, 0]
     if len(rows):
@@ -78,7 +92,10 @@ def standing(state: SearchState, change: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def published_step(state: SearchState) -> float:
-    """P-RGF's and GFCS's step as a share of the radius: 2 in √(0.001·D), or 0.005 in 0.05."""
+    """Return the published step of P-RGF and GFCS, as a share of the radius.
+
+    The papers take steps of 2 within an L2 radius of √(0.001·D), and of 0.005 within 0.05 in L∞.
+    """
     if state.constraint.norm == "linf":
         return 0.1
     return min(0.25, 2 / (0.001 * state.x[0].numel()) ** 0.5)

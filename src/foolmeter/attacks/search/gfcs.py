@@ -7,16 +7,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from foolmeter.attacks.ascent import FGSM, Goal, advance
-from foolmeter.attacks.base import Needs, Surrogate
+from foolmeter.attacks.ascent import ONE_STEP, Goal, advance
+from foolmeter.attacks.base import Needs
+from foolmeter.attacks.resources import Surrogate
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.domain import GREY_LEVELS
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class GFCS(BallSearch):
-    """Each direction is tried forwards, then backwards. A gain makes all surrogates fresh."""
+    """Try the surrogates' gradients one by one, and keep each step that improves the scores.
+
+    Each direction is tried forwards and then backwards. Once every surrogate has failed at a point,
+    the gradients of random mixtures of their outputs are tried. The method is that of Lord, Mueller
+    and Bertinetto (2022), "Attacking deep networks with surrogate-based adversarial black-box
+    methods is easy".
+    """
 
     needs: ClassVar[Needs] = ("scores", "surrogate")
 
@@ -74,4 +81,4 @@ def _direction(
         spent[:, None], mix - mix.mean(1, keepdim=True), pair if target is None else -pair
     )
     goal = Goal(surrogate.scores, lead, weights=weights)
-    return FGSM.gradient([goal], x, change, state.constraint, state.rng)
+    return ONE_STEP.gradient([goal], x, change, state.constraint, state.rng)

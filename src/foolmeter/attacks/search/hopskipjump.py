@@ -7,8 +7,7 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import Snapshot
-from foolmeter.attacks.search.attack import Memory, Search
+from foolmeter.attacks.search.attack import Search
 from foolmeter.attacks.search.boundary import along_ray, bisect, find_starts
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.distortion import l2, unit
@@ -16,15 +15,32 @@ from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.records import FAILED
 from foolmeter.core.spatial import per_input
 from foolmeter.core.streams import gaussian_like
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
-FIRST_PROBES = 100
 PROBE_SHARE = 0.01
 MOST_HALVINGS = 12
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class HopSkipJump(Search):
-    def search(self, state: SearchState, snapshot: Snapshot | None, memory: Memory) -> None:
+    """Walk along the decision boundary towards the clean input, with labels alone.
+
+    Each round estimates the boundary's normal from random probes, steps along it, and bisects back
+    to the boundary. The method is that of Chen, Jordan and Wainwright (2020), "HopSkipJumpAttack: a
+    query-efficient decision-based attack".
+
+    Attributes:
+        probes: The probes of the first round. Round t has √t times as many.
+    """
+
+    probes: int = 100
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_settings(self, probes=parsers.count)
+
+    def search(self, state: SearchState) -> None:
         if self.minimise:
             state.goal.zero_()
         find_starts(state, state.active())
@@ -38,7 +54,7 @@ class HopSkipJump(Search):
                 change[rows] = _back_to_boundary(state, rows, change[rows], steps)
             # The last estimate is cut short, to leave the queries that make use of it.
             spare = int(state.left[rows].median()) - steps - 2
-            probes = max(2, min(int(FIRST_PROBES * iteration**0.5), spare))
+            probes = max(2, min(int(self.probes * iteration**0.5), spare))
             normal = _normal(state, rows, change[rows], probes)
             jumped = _jump(state, rows, change[rows], normal, iteration)
             change[rows] = _back_to_boundary(state, rows, jumped, steps)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from foolmeter.attacks.base import Snapshot
-from foolmeter.attacks.search.attack import Memory, Search
+from foolmeter.attacks.search.attack import Search
 from foolmeter.attacks.search.boundary import along_ray, find_starts
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.distortion import linf
@@ -28,11 +27,16 @@ def _blocks(size: int) -> Iterator[slice]:
             yield from (slice(start, start + length) for start in range(0, size, length))
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class RayS(Search):
-    """Its first signs point to a real input of another class."""
+    """Search over sign patterns with labels alone, flipping ever smaller blocks of signs.
 
-    def search(self, state: SearchState, stage: Snapshot | None, memory: Memory) -> None:
+    A flip is kept if the boundary is nearer along the new direction. The first signs point to a
+    real input of another class. The method is that of Chen and Gu (2020), "RayS: a ray searching
+    method for hard-label adversarial attack".
+    """
+
+    def search(self, state: SearchState) -> None:
         if self.minimise:
             state.goal.zero_()
         find_starts(state, state.active(), _to_corner)

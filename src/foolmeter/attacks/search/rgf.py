@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from foolmeter.attacks.ascent import FGSM, advance
+from foolmeter.attacks.ascent import ONE_STEP, advance
 from foolmeter.attacks.base import Needs
 from foolmeter.attacks.search.attack import BallSearch, published_step, standing
 from foolmeter.attacks.search.prior_weight import full_space_weight, subspace_weight
@@ -18,6 +18,8 @@ from foolmeter.attacks.transfer import goal_on
 from foolmeter.core.distortion import TINY, unit
 from foolmeter.core.spatial import per_input
 from foolmeter.core.streams import gaussian_like
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
 NORM_PROBES = 10
 COARSE_SIDE, SIGNAL_COARSENING = 50, 4
@@ -78,12 +80,24 @@ class _Differences:
         return unit(self.state.constraint.restrict(drawn))
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class RGF(BallSearch):
-    """With ``coarse``, probes come from the data-dependent subspace: that is RGF_D."""
+    """Estimate the gradient from the scores along random directions, and step along it.
+
+    This is the random gradient-free baseline of Cheng et al. (2019), "Improving black-box
+    adversarial attacks with a transfer-based prior".
+
+    Attributes:
+        coarse: Whether the directions are drawn at a low resolution, as in the paper's RGF_D.
+        probes: The number of directions for each estimate, which is the paper's q.
+    """
 
     coarse: bool = False
     probes: int = 50
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_settings(self, probes=parsers.count)
 
     def climb(self, state: SearchState, change: Tensor) -> None:
         slopes, norms = _Differences(state, change), torch.zeros_like(state.goal)
@@ -136,11 +150,20 @@ class RGF(BallSearch):
         return total[rows]
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class PriorRGF(RGF):
-    """Probes lean towards the surrogates' gradient; with ``average``, it is mixed in after."""
+    """Estimate the gradient as `RGF` does, with directions that lean towards the surrogates' own.
+
+    This is P-RGF of Cheng et al. (2019), "Improving black-box adversarial attacks with a
+    transfer-based prior". The defaults give the paper's P-RGF_D.
+
+    Attributes:
+        coarse: Whether the directions are drawn at a low resolution.
+        average: Whether to mix the surrogates' gradient with an unbiased estimate afterwards.
+    """
 
     needs: ClassVar[Needs] = ("scores", "surrogate")
+    coarse: bool = True
     average: bool = False
 
     def _estimate(
@@ -152,7 +175,7 @@ class PriorRGF(RGF):
             for one in state.resources.surrogates
         ]
         x = state.x[rows]
-        gradient = FGSM.gradient(goals, x, slopes.places[rows] - x, state.constraint, state.rng)
+        gradient = ONE_STEP.gradient(goals, x, slopes.places[rows] - x, state.constraint, state.rng)
         priors[rows] = unit(state.constraint.restrict(gradient))
         if iteration == 3 or iteration % 10 == 0:
             parts = [

@@ -1,7 +1,4 @@
-"""Square Attack (Andriushchenko et al. 2020): redraw one window at a time, and keep what helps.
-
-On signals a window is a stretch of time, in which each electrode gets its own sign.
-"""
+"""Square Attack (Andriushchenko et al. 2020): redraw one window at a time, and keep what helps."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -16,6 +13,8 @@ from foolmeter.attacks.search.state import SearchState
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2, unit
 from foolmeter.core.streams import pick, signs
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
 FIRST_SHARE = {"linf": 0.05, "l2": 0.1}
 HALVED_AFTER = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
@@ -23,9 +22,25 @@ PUBLISHED_BUDGET = 10_000
 Window = tuple[list[int], list[int]]
 
 
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Square(BallSearch):
-    """A smaller budget is the start of the published schedule; a larger one stretches it."""
+    """Redraw one random window of the perturbation at a time, and keep it if the scores improve.
+
+    In an epoch, a window is a stretch of time in which each electrode gets its own sign. Windows
+    shrink on the published schedule for 10,000 queries, which a larger budget stretches. The method
+    is that of Andriushchenko et al. (2020), "Square Attack: a query-efficient black-box adversarial
+    attack via random search".
+
+    Attributes:
+        window: The share of the input that the first windows cover, which is the paper's p. By
+            default it is 0.05 under L∞ and 0.1 under L2.
+    """
+
+    window: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_settings(self, window=parsers.number(lambda p: 0 < p <= 1, "above 0 and at most 1"))
 
     def climb(self, state: SearchState, change: Tensor) -> None:
         norm, rng, rows = state.constraint.norm, state.rng, state.active()
@@ -38,7 +53,7 @@ class Square(BallSearch):
             if not len(rows := state.active()):
                 return
             place = number * min(1, PUBLISHED_BUDGET / state.budget)
-            share = FIRST_SHARE[norm] / 2 ** bisect_left(HALVED_AFTER, place)
+            share = (self.window or FIRST_SHARE[norm]) / 2 ** bisect_left(HALVED_AFTER, place)
             tried = change[rows]
             redraw(tried, state.radius(rows), share, rng)
             margin = state.attempt(rows, tried).margin

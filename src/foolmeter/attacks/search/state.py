@@ -1,4 +1,4 @@
-"""The books of a search on one batch: budgets, the best finds, and why each input stopped."""
+"""The state of a search on one batch: its budgets, its best finds, and why each input stopped."""
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources, Snapshot
 from foolmeter.core.coarseness import is_coarse, two_best
 from foolmeter.core.constraints import NORMS, Constraint
 from foolmeter.core.losses import margin
@@ -20,8 +20,10 @@ from foolmeter.core.spatial import per_input
 
 CLEAN_VOTES, CONFIRMATIONS = 9, 3
 MOST_TIES = 250
+MOST_IDLE_CALLS = 1000
 # A score can look rounded by chance, so an input's scores count as such only when this many do.
 FEWEST_ROUNDED, ROUNDED_SHARE = 3, 0.02
+Memory = dict[str, Tensor]
 
 
 class Stop(IntEnum):
@@ -35,9 +37,14 @@ class Stop(IntEnum):
 
 
 class Reply(NamedTuple):
-    """Where nothing was sent, or the model failed, the label is `FAILED` and the scores are NaN.
+    """The model's answers about some rows.
 
-    ``margin`` rises towards success. Without scores it is NaN, and ``scores`` has no columns.
+    Attributes:
+        labels: Its class numbers, with -1 where nothing was sent or the model failed.
+        scores: Its log-probabilities, with a column for each class if the attack reads scores.
+        fooled: Whether each answer is a success.
+        margin: How far a wrong class, or the target, leads in log-probability. It rises towards
+            success, and is NaN without scores.
     """
 
     labels: Tensor
@@ -46,11 +53,31 @@ class Reply(NamedTuple):
     margin: Tensor
 
 
+class BudgetSpent(BaseException):
+    """Ends a search that goes on asking although no input is active. No attack should catch it."""
+
+
 class SearchState:
-    """Searches ask through this, about any rows: it sends only those that are still `active`.
+    """A search's way to the model, for one batch. It counts queries and keeps the best finds.
 
     It begins by asking for the clean labels. An input is active until its budget is spent, it is
-    given up, or it is fooled within ``goal``, which is at first the constraint's ``bound``.
+    given up, or it is fooled within its goal. Queries about other inputs are not sent.
+
+    Attributes:
+        x: The clean inputs, as ``(n, channels, times)`` or ``(n, channels, height, width)``.
+        labels: ``(n,)``, the model's class number for each clean input.
+        clean: The model's whole `Reply` about the clean inputs.
+        constraint: The perturbations that are allowed.
+        resources: The attacker's surrogates, generator and target class.
+        rng: The source of random numbers. Use it, so that a resumed run asks the same questions.
+        scored: Whether replies have scores.
+        budget: The cap on the queries about each input.
+        bound: ``(n,)``, each input's eps.
+        goal: ``(n,)``, the size within which a success ends an input's search. At first it is eps.
+        best: For each input, the smallest perturbation that fooled, or else a guess for the judge.
+        smallest: ``(n,)``, the norm of that perturbation, or infinity if nothing has fooled.
+        snapshot: The substitute that the attack's one-off queries trained, if any.
+        memory: Tensors that an attack which ``remembers`` keeps from batch to batch.
     """
 
     def __init__(
@@ -60,13 +87,18 @@ class SearchState:
         constraint: Constraint,
         resources: AttackerResources,
         rng: torch.Generator,
+        *,
         scored: bool,
-        needs_scores: bool = False,
-        show: Callable[[float], None] = lambda share: None,
+        needs_scores: bool,
+        offers_attempts: bool,
+        snapshot: Snapshot | None,
+        memory: Memory,
+        show: Callable[[float], None],
     ) -> None:
-        self._needs_scores = needs_scores
+        self._needs_scores, self._offers_attempts, self._idle = needs_scores, offers_attempts, 0
         self.x, self.constraint, self.resources, self.rng = x, constraint, resources, rng
         self.scored, self._oracle, self._show = scored, oracle, show
+        self.snapshot, self.memory = snapshot, memory
         self.budget = int(oracle.remaining_by_input.max())
         self.bound = constraint.radius(x).flatten()
         self.goal = self.bound.clone()
@@ -85,29 +117,36 @@ class SearchState:
 
     @property
     def left(self) -> Tensor:
-        """The queries that each input may still have. It is 0 for one that is finished."""
+        """``(n,)``, the queries that each input may still have. It is 0 for a finished one."""
         going = (self.stop == Stop.BUDGET) & (self.smallest > self.goal * (1 + 10 * SLACK))
         return self._oracle.remaining_by_input.to(going.device) * going
 
     def active(self) -> Tensor:
+        """Return the rows of ``x`` that are still being searched."""
         left = self.left
         self._show(1 - float(left.sum()) / (self.budget * len(left)))
         return left.nonzero()[:, 0]
 
     def radius(self, rows: Tensor) -> Tensor:
+        """Return the goal of these rows, in a shape that broadcasts against ``x[rows]``."""
         return per_input(self.goal[rows], self.x)
 
     def attempt(self, rows: Tensor, change: Tensor, radius: Tensor | None = None) -> Reply:
-        """Ask about the nearest perturbation within the goal, or within ``radius``."""
-        x = self.x[rows]
+        """Ask the model about ``x[rows] + change``, which costs each of those rows one query.
+
+        The change is first projected onto what is allowed: within the goal, or within ``radius``.
+        """
+        x = self._inputs(rows, change)
         sent = self.constraint.settle(
             x, change, self.radius(rows) if radius is None else per_input(radius, x)
         )
+        if self._offers_attempts:
+            self.offer(rows, sent - x)
         return self._candidates(rows, x, sent)
 
     def ask(self, rows: Tensor, change: Tensor) -> Reply:
-        """Ask about perturbations of any size, which must lie in the constraint's subspaces."""
-        x = self.x[rows]
+        """Ask as `attempt` does, without the projection. Only a success within eps is a flip."""
+        x = self._inputs(rows, change)
         return self._candidates(rows, x, self.constraint.domain.storable(x + change))
 
     def probe(self, rows: Tensor, sent: Tensor) -> Reply:
@@ -117,10 +156,13 @@ class SearchState:
         inputs, sent = rows.repeat_interleave(count), sent.flatten(0, 1)
         labels = torch.full_like(inputs, FAILED)
         scores = sent.new_full((len(inputs), self.clean.scores.shape[1]), torch.nan)
-        if allowed.any():
+        if sends := bool(allowed.any()):
             chosen = inputs[allowed]
             part = sent if len(chosen) == len(sent) else sent[allowed]
             labels[allowed], scores[allowed] = self._send(part, chosen, self._focus[chosen])
+        self._idle = 0 if sends else self._idle + 1
+        if self._idle > MOST_IDLE_CALLS and not self.left.any():
+            raise BudgetSpent
         parts = (p.unflatten(0, (len(rows), count)) for p in self._reply(inputs, labels, scores))
         reply = Reply(*parts)
         if self.scored:
@@ -148,10 +190,11 @@ class SearchState:
         return (labels != self.labels[inputs]) & (labels != FAILED)
 
     def give_up(self, rows: Tensor, why: Stop) -> None:
+        """End the search on these rows, for a reason that the report will give."""
         self.stop[rows] = why
 
     def endings(self) -> Tensor:
-        """A `Stop` for each input."""
+        """Return why the search ended on each input, as the values of `Stop`."""
         spent = self._oracle.spent_by_input.to(self.stop.device)
         flat = (2 * self._all_ties >= spent - 1) & (spent > 2)
         flat |= self._coarse_answers().to(spent.device) >= (ROUNDED_SHARE * spent).clamp_min(
@@ -161,6 +204,14 @@ class SearchState:
         return self.stop.masked_fill(flat, Stop.FLAT_SCORES).masked_fill(
             self.fooled_at > 0, Stop.FOOLED
         )
+
+    def _inputs(self, rows: Tensor, change: Tensor) -> Tensor:
+        if (x := self.x[rows]).shape != change.shape:
+            raise ValueError(
+                f"it asked about a perturbation of shape {tuple(change.shape)} for inputs of shape "
+                f"{tuple(x.shape)}"
+            )
+        return x
 
     def _coarse_answers(self) -> Tensor:
         """How many of the scores that were told about each input look rounded."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import AttackerResources, Surrogate
+from foolmeter.attacks.resources import AttackerResources, Surrogate
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.attacks.substitute.single import schedule_for

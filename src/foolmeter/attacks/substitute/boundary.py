@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.attacks.ascent import VALUES_PER_PASS
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY, l2

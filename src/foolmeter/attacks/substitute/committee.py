@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.attacks.substitute.boundary import real_inputs
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.ascent import FGSM, Goal
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.ascent import ONE_STEP, Goal
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core.constraints import Constraint
 
@@ -23,7 +23,7 @@ class PublishedStart:
 
 
 @dataclass(frozen=True)
-class Jacobian(PublishedStart):
+class JacobianQueries(PublishedStart):
     """Each labelled input yields one query, a signed step up the substitute's loss.
 
     ``step`` is in standard deviations. The set doubles each round, as far as the budget goes.
@@ -44,4 +44,4 @@ class Jacobian(PublishedStart):
     ) -> Tensor:
         source = known.take(torch.randperm(len(known), generator=rng)[:count])
         box = Constraint(resources.audited.domain, "linf", self.step * resources.audited.std)
-        return source.x + FGSM([Goal(model, source.y)], source.x, box, rng)
+        return source.x + ONE_STEP([Goal(model, source.y)], source.x, box, rng)

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.core.errors import AttackError
 from foolmeter.core.meter import Answers
 from foolmeter.core.oracle import Oracle

@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import AttackerResources, Snapshot
+from foolmeter.attacks.resources import AttackerResources, Snapshot
 from foolmeter.attacks.substitute.labelled import Labelled, Labeller
 from foolmeter.core import progress
 from foolmeter.core.oracle import Oracle
@@ -28,7 +28,7 @@ class SubstituteKind(Protocol):
     """A kind of substitute, and how it is trained."""
 
     def build(self, resources: AttackerResources) -> nn.Module:
-        """A blank one, into which a stage's weights can be loaded."""
+        """A blank one, into which a snapshot's weights can be loaded."""
 
     def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
         """What it keeps of a labelled input."""
@@ -76,7 +76,7 @@ def most_snapshots(budget: int) -> int:
 class Extraction:
     """Spend the whole one-off budget on a substitute, keeping its weights along the way.
 
-    Every stage kept is judged for the curve. Where that is dear, ``sparse`` keeps only two.
+    Every snapshot is judged for the curve. Where that is dear, ``sparse`` keeps only two.
     ``stops`` are the totals spent at which to keep one, in place of the budget's halves.
     """
 
@@ -86,6 +86,9 @@ class Extraction:
     reads_scores: bool = False
     keeps_examples: bool = False
     stops: tuple[int, ...] = ()
+
+    def check(self, resources: AttackerResources) -> None:
+        restored(self.kind.build, resources, None)
 
     def learn(
         self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.core.spatial import resize

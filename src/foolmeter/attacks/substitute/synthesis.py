@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import AttackerResources
+from foolmeter.attacks.resources import AttackerResources
 from foolmeter.attacks.substitute.jacobian import PublishedStart
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.core.distortion import TINY, perpendicular, unit
@@ -70,7 +70,7 @@ def opposite_pairs(y: Tensor, agreed: Tensor, count: int, rng: torch.Generator) 
 
 
 @dataclass(frozen=True)
-class Synthesis(PublishedStart):
+class SynthesisQueries(PublishedStart):
     """Bisect opposite pairs to the substitute's boundary, then step aside along it.
 
     ``bisections`` and ``spread`` are the paper's m and q; ``spread`` is in standard deviations.

@@ -1,5 +1,6 @@
 """One pattern for every input, learnt on the substitute from the attacker's pool."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -7,42 +8,53 @@ import torch
 from torch import Tensor, nn
 
 from foolmeter.attacks.ascent import VALUES_PER_PASS
-from foolmeter.attacks.base import AttackerResources, Proposer, Snapshot
-from foolmeter.attacks.substitute.attack import ViaSubstitute
+from foolmeter.attacks.base import Batch
+from foolmeter.attacks.resources import AttackerResources
+from foolmeter.attacks.substitute.attack import Substitute
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.losses import log_odds, margin
 from foolmeter.core.spatial import resize
 from foolmeter.core.training import TrainingLength, optimise
 from foolmeter.data.splits import shuffled
 from foolmeter.models.fitting import BATCH, predict
+from foolmeter.options import parsers
+from foolmeter.options.base import check_settings
 
-STEPS = 40
 MOST_STARTS = 4
 MOST_EXAMPLES, MOST_VALUES = 256, 2**24
 
 
-@dataclass(frozen=True)
-class Universal(ViaSubstitute):
-    """Total loss minimisation (Liu et al. 2021), under a hard bound. It asks about no input."""
+@dataclass(kw_only=True)
+class Universal(Substitute):
+    """Add the same pattern to every input, without any query about the inputs themselves.
+
+    The pattern is learnt on the substitute of `Substitute`, from the attacker's own inputs. It
+    minimises the total loss under a hard bound, after Liu et al. (2021), "Universal adversarial
+    perturbations for CNN classifiers in EEG-based BCIs".
+
+    Attributes:
+        steps: The number of optimisation steps on the pattern.
+    """
 
     asks_label: ClassVar[bool] = False
+    steps: int = 40
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_settings(self, steps=parsers.count)
 
     def prepare(
-        self,
-        resources: AttackerResources,
-        snapshot: Snapshot | None,
-        constraint: Constraint,
-        rng: torch.Generator,
-    ) -> Proposer:
-        assert snapshot is not None and resources.pool is not None
+        self, resources: AttackerResources, constraint: Constraint, rng: torch.Generator
+    ) -> Callable[[Batch], Tensor]:
+        assert resources.substitute is not None and resources.pool is not None
         shape = resources.audited.shape
         count = min(MOST_EXAMPLES, max(1, MOST_VALUES // torch.Size(shape).numel()))
         x = resources.pool.read(shuffled(len(resources.pool), rng)[:count], shape[1:]).to(
             resources.device
         )
-        model = self.extraction.restore(snapshot, resources)
-        pattern = _Search(model, x, constraint, resources.target, rng).best()
-        return lambda x, labels, rng: resize(pattern, x.shape[2:]).expand_as(x)
+        search = _Search(resources.substitute, x, constraint, resources.target, rng)
+        pattern = search.best(self.steps)
+        return lambda batch: resize(pattern, batch.x.shape[2:]).expand_as(batch.x)
 
 
 class _Search:
@@ -65,7 +77,7 @@ class _Search:
         self.batch = max(1, min(BATCH, VALUES_PER_PASS // x[0].numel()))
 
     @torch.enable_grad()
-    def best(self) -> Tensor:
+    def best(self, steps: int) -> Tensor:
         """One pattern cannot move all classes alike, so start against each common one in turn."""
         common = self.labels.bincount().argsort(descending=True, stable=True)[:MOST_STARTS]
         groups = [(self.labels == label).nonzero()[: self.batch, 0] for label in common]
@@ -87,7 +99,7 @@ class _Search:
             nn.ParameterList([pattern]),
             optimiser,
             loss_at,
-            TrainingLength(STEPS),
+            TrainingLength(steps),
             after_step=project,
         )
         return pattern.detach() * self.radius

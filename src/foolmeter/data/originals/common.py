@@ -10,8 +10,8 @@ import numpy as np
 from foolmeter.core.errors import InputError, listed
 from foolmeter.core.samples import Samples
 from foolmeter.data.cutting import filter_and_resample
-from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import Recording, from_recordings
+from foolmeter.options.data import Preparation
 
 # This maps each subject to the names of its expected files, and each name to the files found.
 Inventory = dict[str, dict[str, list[Path]]]

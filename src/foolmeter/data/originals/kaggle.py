@@ -9,9 +9,9 @@ from foolmeter.core.errors import InputError, listed
 from foolmeter.data.headset import read_headset
 from foolmeter.data.labels import typed_labels
 from foolmeter.data.originals.common import Inventory, Original, Run, named
-from foolmeter.data.preparation import Preparation
 from foolmeter.data.recordings import GAP
 from foolmeter.data.tables import text_rows
+from foolmeter.options.data import Preparation
 
 SUBJECTS = (2, 6, 7, 11, 12, 13, 14, 16, 17, 18, 20, 21, 22, 23, 24, 26)
 SESSIONS, SFREQ = range(1, 6), 200.0

@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 
 import torch
 
-from foolmeter.attacks.ascent import FGSM
+from foolmeter.attacks.base import Threat
 from foolmeter.attacks.references import Noise, WhiteBox
-from foolmeter.attacks.registry import ATTACKS, Choices
+from foolmeter.attacks.substitute.attack import Substitute, ViaSubstitute
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import Record
@@ -19,6 +19,9 @@ from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
 from foolmeter.papers.eeg.protocol import ROUNDS, SIZES
 from foolmeter.papers.study import Made, Study
 from foolmeter.runtime.journal import Journal
+
+# One signed step on a substitute, which is how the paper attacks with every one of them.
+UFGSM = ViaSubstitute()
 
 
 def train_target(target: Target, study: Study, journal: Journal) -> Made:
@@ -37,9 +40,9 @@ def train_target(target: Target, study: Study, journal: Journal) -> Made:
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {
-        "clean": evaluation.card.clean(),
-        "noise": evaluation.score(Noise(), None),
-        "white-box": evaluation.score(WhiteBox(FGSM), None),
+        "clean": evaluation.card.clean().to_json(),
+        "noise": evaluation.score(Noise()),
+        "white-box": evaluation.score(WhiteBox(steps=1, momentum=0, margin=None)),
         "steps": [trained.steps],
         "levelled": trained.levelled,
     }, {}
@@ -54,13 +57,16 @@ def attack_both_ways(
     record: Record = {"labelled": len(evaluation.group_b), "first": first}
     kind, arrays = EarlyStopped(substitute, size), {}
     for method in ("jacobian", "synthesis"):
-        attack, snapshots = evaluation.learn(kind, method, each, math.ceil(first / ROUNDS), [first])
+        learner, snapshots = evaluation.learn(
+            kind, method, each, math.ceil(first / ROUNDS), [first]
+        )
+        start, end = (learner.restore(snapshots[n], evaluation.resources) for n in (0, -1))
         if kind.pretrained is None:
-            record["start"] = evaluation.score(attack, snapshots[0])
+            record["start"] = evaluation.score(UFGSM, start)
             kind = replace(kind, pretrained=snapshots[0].weights)
-        record[method] = evaluation.score(attack, snapshots[-1])
+        record[method] = evaluation.score(UFGSM, end)
     if shown:
-        arrays = evaluation.exhibit(attack, snapshots[-1])
+        arrays = evaluation.exhibit(UFGSM, end)
         if (maps := arrays.get("spectrograms")) is not None:
             record["amplitude"] = float(maps[2].mean() / maps[0].mean())
     return record | _training(kind), arrays
@@ -68,17 +74,15 @@ def attack_both_ways(
 
 def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal) -> Made:
     """``substitute`` gets twice S0 in all, the least that the paper's methods can spend."""
-    evaluation, attack = (
+    evaluation, learner = (
         TargetEvaluation(target, study, journal),
-        ATTACKS["substitute"](Choices(False)),
+        Substitute().learner(Threat(False)),
     )
     first = evaluation.first_set(SIZES[study.size].first if capped else None)[1]
-    assert attack.learner is not None
     oracle = Oracle(evaluation.meter, "labels", max(2 * first, FEWEST_QUERIES))
-    snapshots = attack.learner.learn(
-        evaluation.resources, oracle, stream(target.name(study), "learn")
-    )
-    return {"substitute": evaluation.score(attack, snapshots[-1]), "queries": oracle.spent}, {}
+    snapshots = learner.learn(evaluation.resources, oracle, stream(target.name(study), "learn"))
+    substitute = learner.restore(snapshots[-1], evaluation.resources)
+    return {"substitute": evaluation.score(Substitute(), substitute), "queries": oracle.spent}, {}
 
 
 def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> Made:
@@ -87,9 +91,10 @@ def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> 
     each, first = evaluation.first_set(size.curve_first)
     budgets = [first * (2**power - 1) for power in range(1, size.doublings + 1)]
     kind = EarlyStopped(target.network, size)
-    attack, snapshots = evaluation.learn(kind, method, each, first, budgets)
+    learner, snapshots = evaluation.learn(kind, method, each, first, budgets)
     points = [
-        {"queries": snapshot.queries - len(evaluation.group_b)} | evaluation.score(attack, snapshot)
+        {"queries": snapshot.queries - len(evaluation.group_b)}
+        | evaluation.score(UFGSM, learner.restore(snapshot, evaluation.resources))
         for snapshot in snapshots[1:]
     ]
     return {"points": points} | _training(kind), {}

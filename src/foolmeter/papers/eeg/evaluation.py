@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
-from foolmeter.attacks.base import Attack, AttackerResources, Snapshot
-from foolmeter.attacks.substitute.attack import ViaSubstitute
+from foolmeter.attacks.base import Attack, Batch
+from foolmeter.attacks.resources import AttackerResources, Snapshot
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.core.constraints import Constraint
@@ -81,41 +82,44 @@ class TargetEvaluation:
 
     def learn(
         self, kind: EarlyStopped, method: str, each: int, per_round: int, budgets: list[int]
-    ) -> tuple[Attack, list[Snapshot]]:
-        """The stages after S0 and after each of ``budgets`` further queries."""
+    ) -> tuple[Extraction, list[Snapshot]]:
+        """The snapshots after S0 and after each of ``budgets`` further queries."""
         labelled = len(self.group_b)
         plan = Plan(method, labelled, each, per_round, self.paradigm.spread)
         extraction = Extraction(kind, plan, stops=tuple(labelled + more for more in budgets))
         oracle = Oracle(self.meter, "labels", extraction.stops[-1])
         resources = replace(self.resources, audited=replace(self.group_b, y=None), white_box=None)
-        return ViaSubstitute(extraction), extraction.learn(
-            resources, oracle, stream(self._seed, "learn")
-        )
+        return extraction, extraction.learn(resources, oracle, stream(self._seed, "learn"))
 
-    def score(self, attack: Attack, snapshot: Snapshot | None) -> Record:
-        after = np.concatenate([shard["after"] for shard in self._shards(attack, snapshot)])
+    def score(self, attack: Attack, substitute: nn.Module | None = None) -> Record:
+        after = np.concatenate([shard["after"] for shard in self._shards(attack, substitute)])
         figures = self.card.run(after)
         return {name: figures[name] for name in FIGURES}
 
-    def exhibit(self, attack: Attack, snapshot: Snapshot) -> Arrays:
+    def exhibit(self, attack: Attack, substitute: nn.Module) -> Arrays:
         names = [name.strip(".").casefold() for name in self.test.domain.ch_names]
         channel = names.index("fz") if "fz" in names else None
-        return exhibit(*gather(self._shards(attack, snapshot), self.test), None, channel)
+        return exhibit(*gather(self._shards(attack, substitute), self.test), None, channel)
 
     def _labels(self, data: Samples) -> torch.Tensor:
         batches = (data.read(rows).to(self.resources.device) for rows in data.batches())
         return torch.cat([Judge(self.meter).predict(x) for x in batches])
 
-    def _shards(self, attack: Attack, snapshot: Snapshot | None) -> Iterator[Arrays]:
+    def _shards(self, attack: Attack, substitute: nn.Module | None) -> Iterator[Arrays]:
         """UFGSM moves away from the target's own label, as in the paper's equation 5."""
         rng, device = stream(self._seed, "attack"), self.resources.device
-        propose = attack.prepare(self.resources, snapshot, self.constraint, rng)
+        resources = replace(self.resources, substitute=substitute)
+        perturb = attack.prepare(resources, self.constraint, rng)
         for rows in self.test.batches():
             x, before = (
                 self.test.read(rows).to(device),
                 torch.tensor(self.card.before[rows], device=device),
             )
             outcomes = Judge(self.meter).decide(
-                x, propose(x, before, rng), self.constraint, before, rng
+                x,
+                perturb(Batch(x, before, self.constraint, resources, rng)),
+                self.constraint,
+                before,
+                rng,
             )
             yield outcomes | {"index": self.test.rows[rows]}

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from foolmeter.attacks.base import AttackerResources
-from foolmeter.attacks.substitute.jacobian import Jacobian
+from foolmeter.attacks.resources import AttackerResources
+from foolmeter.attacks.substitute.jacobian import JacobianQueries
 from foolmeter.attacks.substitute.labelled import Labelled
 from foolmeter.attacks.substitute.loop import Trainer
 from foolmeter.attacks.substitute.single import SingleNetwork
-from foolmeter.attacks.substitute.synthesis import Synthesis
+from foolmeter.attacks.substitute.synthesis import SynthesisQueries
 from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Schedule, fit
@@ -83,6 +83,9 @@ class Plan:
         resources: AttackerResources,
         rng: torch.Generator,
     ) -> Tensor:
-        jacobian, synthesis = Jacobian(JACOBIAN_STEP), Synthesis(BISECTIONS, self.spread)
+        jacobian, synthesis = (
+            JacobianQueries(JACOBIAN_STEP),
+            SynthesisQueries(BISECTIONS, self.spread),
+        )
         strategy = jacobian if self.method == "jacobian" else synthesis
         return strategy.queries(model, known, count, resources, rng)

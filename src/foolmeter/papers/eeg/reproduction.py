@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from foolmeter.core.records import Record
+from foolmeter.evaluation.figures import Clean
 from foolmeter.evaluation.metrics import at_chance
 from foolmeter.papers.eeg.claims import claims
 from foolmeter.papers.eeg.grid import run_grid
@@ -23,7 +24,7 @@ def reproduce_eeg(study: Study, sets: dict[DataSet, Record], worker_config: Work
             one["model"]: one
             for one in select(measurements, data=data["name"], method="clean", failed=False)
         }
-        if guessing := sum(map(at_chance, targets.values())):
+        if guessing := sum(at_chance(Clean(**one)) for one in targets.values()):
             data["account"] += (
                 f" Of its {len(targets)} targets, {guessing} cannot be told from chance."
             )

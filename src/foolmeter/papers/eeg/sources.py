@@ -21,9 +21,9 @@ from foolmeter.data.numpy_files import as_arrays
 from foolmeter.data.originals.epfl import EPFL
 from foolmeter.data.originals.graz import GRAZ
 from foolmeter.data.originals.kaggle import KAGGLE
-from foolmeter.data.preparation import Preparation
 from foolmeter.data.simulated_eeg import simulate_eeg
 from foolmeter.data.splits import spread_over_classes
+from foolmeter.options.data import Preparation
 from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, DataSet
 from foolmeter.papers.study import Study
 

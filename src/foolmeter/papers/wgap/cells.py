@@ -8,10 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foolmeter.auditing.audited_model import AuditedModel
-from foolmeter.auditing.options import read_options
-from foolmeter.auditing.runner import execute
-from foolmeter.auditing.setup import open_case, read_setup
+from foolmeter.attacks import PriorRGF
 from foolmeter.core import distortion
 from foolmeter.core.features import find_blocks
 from foolmeter.core.samples import to_stored, to_tensor
@@ -71,12 +68,16 @@ def perturb(method: Method, study: ImageStudy, journal: Journal) -> Made:
 def search(column: str, number: int, study: ImageStudy, journal: Journal) -> Made:
     """P-RGF_D on one image, as an audit runs it, within the published L2 of √(0.001·D)."""
     image, queries = study.tested.take(np.array([number])), study.settings.queries
-    options = {"attack": "prgf", "access": "scores", "norm": "l2", "queries_per_input": queries}
-    options |= {"eps": math.sqrt(0.001 * math.prod(image.shape)), "seed": study.seed + number}
-    options |= {"surrogate": study.model(SURROGATE), "device": study.device}
-    case = open_case(read_setup(study.model(column), image, read_options(options)), study.store)
     started = time.process_time()
-    rows = execute(AuditedModel(case), case.runs[0]).shards[0].read()
+    rows = PriorRGF(queries=queries)(
+        study.model(column),
+        image,
+        eps=math.sqrt(0.001 * math.prod(image.shape)),
+        norm="l2",
+        surrogate=study.model(SURROGATE),
+        seed=study.seed + number,
+        device=study.device,
+    ).outcomes
     record = {
         name: np.nan_to_num(rows[name]).tolist()
         for name in (*DISTORTIONS, "before", "after", "queries")

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from foolmeter.core.records import Record
-from foolmeter.defences.catalogue import KINDS
+from foolmeter.defences.spec import TRAINED
 from foolmeter.papers.grid import Grid
 from foolmeter.papers.wgap import cells, training
 from foolmeter.papers.wgap.protocol import (
@@ -118,7 +118,7 @@ class ImageGrid(Grid):
             needs = [
                 self.add(study.stand_in_name(role), f"The stand-in for {role}", work, weight=9)
             ]
-        if column in DEFENCES and KINDS[column].trained:
+        if column in DEFENCES and column in TRAINED:
             name, work = study.defence_name(column), partial(training.train_defence, column)
             return [self.add(name, f"Training {DEFENCES[column]}", work, *needs, weight=5)]
         return needs

@@ -8,12 +8,13 @@ import torch
 
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.samples import Samples
-from foolmeter.defences.catalogue import KINDS, defence_named
+from foolmeter.defences.built_in import defence_named
 from foolmeter.defences.defended import defend
 from foolmeter.defences.files import Hardened, read_hardened
 from foolmeter.defences.loading import open_model
+from foolmeter.defences.spec import TRAINED
 from foolmeter.evaluation.checks import CheckedModel
-from foolmeter.evaluation.surrogates import read_surrogate
+from foolmeter.evaluation.surrogates import check_surrogate
 from foolmeter.papers.study import Study
 from foolmeter.papers.wgap.protocol import EQUAL_L2, MODELS, SIZES, Method, Size
 from foolmeter.targets.loading import Loading
@@ -72,11 +73,13 @@ class ImageStudy(Study):
     def model(self, column: str) -> Model:
         if column in (*MODELS, SURROGATE):
             return _opened(self.spec(column), self.device)
-        if KINDS[column].trained:
+        if column in TRAINED:
             hardened = read_hardened(self.file(self.defence_name(column)))
         else:
-            hardened = Hardened(defence := defence_named(column, self.tested), defence.build())
+            hardened = Hardened(
+                spec := defence_named(column, self.tested).spec(self.tested), spec.build()
+            )
         return defend(self.model("inception"), hardened, self.tested.domain, self.device)
 
     def checked(self, column: str) -> CheckedModel:
-        return read_surrogate(self.model(column), self.tested, Loading(self.device))
+        return check_surrogate(self.model(column), self.tested)

@@ -6,7 +6,7 @@ from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.training import TrainingLength
 from foolmeter.core.wavelets import DEFAULT_WAVELET
 from foolmeter.data.simulated_images import simulate_images
-from foolmeter.defences.catalogue import defence_named
+from foolmeter.defences import ComDefend, Denoiser
 from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.evaluation.surrogates import as_surrogate
 from foolmeter.papers.study import Made
@@ -56,7 +56,7 @@ def train_generator(method: Method, study: ImageStudy, journal: Journal) -> Made
 
 def train_defence(name: str, study: ImageStudy, journal: Journal) -> Made:
     data, size, out = study.training, study.settings, study.file(study.defence_name(name))
-    defence = defence_training.design(defence_named(name, data), size.defence_size, False, data)
+    defence = (ComDefend if name == "comdefend" else Denoiser)(size=size.defence_size).spec(data)
     bound, checkpoint = (
         Constraint(data.domain, "linf", DENOISER_EPS),
         out.with_suffix(".checkpoint"),

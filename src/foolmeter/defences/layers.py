@@ -17,7 +17,7 @@ FILTER_ORDER = 4
 LONGEST_AS_MATRIX = 1024
 
 
-class JPEG(nn.Module):
+class JPEGLayer(nn.Module):
     """Its gradient is that of the identity, which is BPDA."""
 
     def __init__(self, quality: int) -> None:
@@ -28,7 +28,7 @@ class JPEG(nn.Module):
         return jpeg(x, self.quality)
 
 
-class Randomization(nn.Module):
+class RandomizationLayer(nn.Module):
     """Xie et al. (2018): enlarge each image at random, and lay it anywhere on a grey canvas.
 
     The canvas is then brought to the image's own size, so that any model can take it.
@@ -50,7 +50,7 @@ class Randomization(nn.Module):
         return spatial.resize(torch.cat(canvases), sides)
 
 
-class BandPass(nn.Module):
+class BandPassLayer(nn.Module):
     """SciPy's zero-phase Butterworth filter, as the matrix that it is for epochs of one length.
 
     For long ones that would be quadratic, so its gain multiplies the spectrum of the epoch as SciPy
@@ -84,7 +84,7 @@ class BandPass(nn.Module):
         return filtered[..., length - 1 : 2 * length - 1]
 
 
-class RandomShift(nn.Module):
+class RandomShiftLayer(nn.Module):
     """Rolls each epoch by up to ``most`` samples either way."""
 
     def __init__(self, most: int) -> None:

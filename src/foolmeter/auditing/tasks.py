@@ -1,0 +1,143 @@
+"""The one list of an audit's tasks, which is read to run it, to share it and to foretell it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+from foolmeter.attacks import Search, WhiteBox
+from foolmeter.attacks.substitute.loop import most_snapshots
+from foolmeter.auditing.attacker import Show
+from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.hints import hints, most_hint_queries
+from foolmeter.auditing.illustrations import most_exhibit_queries, store_exhibit
+from foolmeter.auditing.runs import EPS_SWEEP, StoredRun
+from foolmeter.core import progress
+
+
+@dataclass(frozen=True)
+class Task:
+    """One step of an audit. It keeps its own result in the store, so repeating it costs nothing.
+
+    Attributes:
+        name: What other tasks call it.
+        do: Does it. It is given a function to tell the share that is done.
+        most_queries: The most rows that it sends to the model, apart from retries.
+        after: The names of the tasks that must be finished first.
+        title: The progress bar that it shares with its neighbours, if it shows none of its own.
+    """
+
+    name: str
+    do: Callable[[Show], object]
+    most_queries: int
+    after: tuple[str, ...] = ()
+    title: str = ""
+
+
+def list_tasks(models: list[AuditedModel], runs: list[StoredRun]) -> list[Task]:
+    """List the tasks in an order in which they can run.
+
+    The first asks for the clean predictions and checks how the model is fed, so it can still refuse
+    the audit. Learning comes next, as it takes longest and the most waits for it.
+    """
+    tasks = [_clean_task(model) for model in models]
+    learning = {_learning_name(one): one for one in runs if one.run.learner and not one.original}
+    tasks += [_learning_task(name, one) for name, one in learning.items()]
+    numbers = {one: number for number, one in enumerate(runs)}
+    for one in runs:
+        tasks += _tasks_of_run(one, numbers)
+    return tasks
+
+
+def run_here(tasks: list[Task]) -> None:
+    """Do the tasks in this process, one after another."""
+    for title, neighbours in groupby(tasks, lambda task: task.title):
+        group = list(neighbours)
+        with progress.bar(title) as show:
+            for done, task in enumerate(group):
+                task.do(show_part(show, done, len(group)))
+                show((done + 1) / len(group))
+
+
+def most_queries(tasks: list[Task], model: AuditedModel) -> int:
+    """Return the most rows that the ledger can hold once the tasks are done, apart from retries."""
+    return model.store.ledger().total() + sum(task.most_queries for task in tasks)
+
+
+def show_part(show: Show, done: int, total: int) -> Show:
+    """Return what shows the progress of one part, after ``done`` of ``total`` equal parts."""
+    return lambda share: show((done + share) / total)
+
+
+def _clean_task(model: AuditedModel) -> Task:
+    is_plain = model.defence is None
+    asks_once_more = not is_plain and model.votes > 1
+
+    def do(show: Show) -> object:
+        before = model.before
+        return hints(model) if is_plain else model.single_answers if asks_once_more else before
+
+    most = len(model.data) * (model.votes + asks_once_more) + is_plain * most_hint_queries(model)
+    return Task(f"clean {model.defence}", do, most)
+
+
+def _learning_name(one: StoredRun) -> str:
+    return f"learn {one.model.defence} {one.run.learner} {one.run.queries}"
+
+
+def _learning_task(name: str, one: StoredRun) -> Task:
+    most = one.run.queries * (1 + _decides_apart(one.model))
+    return Task(name, lambda show: one.learnt, most, (f"clean {one.model.defence}",))
+
+
+def _tasks_of_run(one: StoredRun, numbers: dict[StoredRun, int]) -> Iterator[Task]:
+    model, run, needs = one.model, one.run, [f"clean {one.model.defence}"]
+    if run.learner and not one.original:
+        needs.append(_learning_name(one))
+    in_order = isinstance(run.attack, Search) and run.attack.remembers
+
+    def shard(number: int, show: Show) -> object:
+        return one.failure or one.shard(number, show)
+
+    shards = [f"shard {numbers[one]} {number}" for number in range(len(model.batches))]
+    for number, batch in enumerate(model.batches):
+        earlier = shards[number - 1 : number] if in_order else []
+        if one.original:
+            earlier = [f"shard {numbers[one.original]} {number}"]
+        most = len(batch) * (_most_to_judge(one) + _most_to_attack(one))
+        yield Task(shards[number], partial(shard, number), most, (*needs, *earlier), run.title)
+    if not (run.replayed or run.searches):
+        points = len(EPS_SWEEP) * run.sweeps_eps
+        points += most_snapshots(run.queries) - 1 if run.learner and run.illustrated else 0
+        most = points * len(model.curve_positions) * _most_to_judge(one)
+        yield Task(
+            f"curves {numbers[one]}", lambda show: one.failure or one.curves(), most, (*needs,)
+        )
+    if run.illustrated:
+        most, after = (
+            most_exhibit_queries(model),
+            (*shards, *[f"curves {numbers[one]}"] * (not run.searches)),
+        )
+        yield Task(f"exhibit {numbers[one]}", lambda show: store_exhibit(one), most, after)
+
+
+def _most_to_judge(one: StoredRun) -> int:
+    """Return the most rows for one adversarial input: the judge's, and any of white box."""
+    run, votes = one.run, one.model.votes
+    judging = 2 * votes if votes > 1 else 1
+    if isinstance(run.attack, WhiteBox) and not run.replayed:
+        return judging + run.attack.steps * run.attack.ascent.draws(run.constraint)
+    return judging
+
+
+def _most_to_attack(one: StoredRun) -> int:
+    """Return the most rows that an attack's own queries about one input can cost."""
+    run = one.run
+    if run.searches:
+        return run.per_input * (1 + _decides_apart(one.model)) + one.model.votes
+    return run.asks_label and not run.replayed
+
+
+def _decides_apart(model: AuditedModel) -> bool:
+    """Return whether the model's decision takes a call of its own, besides that for its scores."""
+    return model.checked.reading.decide is not None
