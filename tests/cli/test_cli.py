@@ -1,6 +1,5 @@
 import inspect
 import json
-import re
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 import foolmeter
 from foolmeter.attacks.registry import ATTACKS
 from foolmeter.cli import audit as audit_command
-from foolmeter.options.audit import AuditOptions
+from foolmeter.options.audit import ATTACK_NAMES
 from tests.toys import audit, problem
 
 
@@ -40,11 +39,12 @@ def test_help_imports_nothing_heavy():
 
 def test_the_command_and_python_have_the_same_options_defaults_and_attacks():
     parameters = inspect.signature(audit_command.audit).parameters
-    for field in list(AuditOptions.declared.values())[2:]:
-        assert parameters[field.name].default in (field.default, None), field.name
-    assert set(re.findall(r"[\w-]+", audit_command.ATTACK_HELP.split(".")[0])) - {"or"} == set(
-        ATTACKS
-    )
+    keywords = inspect.signature(foolmeter.audit).parameters
+    assert parameters.keys() == keywords.keys() and len(keywords) > 40
+    for name in keywords.keys() - {"out"}:
+        assert parameters[name].default in (keywords[name].default, None), name
+        assert f"{name}: " in foolmeter.audit.__doc__
+    assert ATTACK_NAMES.split(", ") == list(ATTACKS)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,13 @@ def test_the_command_and_python_have_the_same_options_defaults_and_attacks():
         ("absent.safetensors", "data.npz", [], 2, "absent.safetensors, which does not exist"),
         ("model.pkl", "data.npz", [], 2, "file.py:object"),
         ("toy.py:god", "data.npz", [], 2, "It has: good, fragile, broken"),
-        ("toy.py:good", "data.npz", ["--attack", "synthesys"], 2, "Choose from: noise, jacobian"),
+        (
+            "toy.py:good",
+            "data.npz",
+            ["--attack", "synthesys"],
+            2,
+            "Choose from: guided, substitute",
+        ),
         ("toy.py:good", "data.npz", ["--queries", "3", "--attack", "substitute"], 2, "too small"),
         ("toy.py:good", "data.npz", ["--norm", "l1"], 2, "linf, l2"),
         ("toy.py:good", "data.npz", ["--band", "8-30"], 2, "no sfreq"),

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foolmeter.evaluation.figures import CurvePoint
 from foolmeter.evaluation.metrics import Metrics, mean_rate, queries_to_halve, wilson
 
 a = np.array
@@ -48,6 +49,9 @@ def test_an_interval_holds_its_rate_and_is_never_empty(rows):
 
 
 def test_queries_to_halve_is_the_first_budget_that_does():
-    curve = [{"queries": n, "robust_balanced_accuracy": r} for n, r in [(100, 0.8), (200, 0.69)]]
+    curve = [
+        CurvePoint(queries=n, robust_balanced_accuracy=r, flip_rate=1 - r, flip_rate_interval=None)
+        for n, r in [(100, 0.8), (200, 0.69)]
+    ]
     assert queries_to_halve(curve, clean=0.9, chance=0.5) == 200
     assert queries_to_halve(curve, clean=0.8, chance=0.5) is None

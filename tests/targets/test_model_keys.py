@@ -14,12 +14,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from tests.test_model_files import linear_onnx
 from torch import nn
 
 from foolmeter.targets import file_keys
 from foolmeter.targets.load import load_model
 from foolmeter.targets.loading import Loading
+from tests.targets.test_model_files import linear_onnx
 
 W, X = np.arange(8.0).reshape(4, 2), np.ones((3, 4), np.float32)
 

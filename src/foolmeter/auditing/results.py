@@ -13,6 +13,7 @@ from foolmeter.auditing.plan import Run
 from foolmeter.auditing.run_record import run_result, size_of
 from foolmeter.auditing.runs import StoredRun
 from foolmeter.auditing.verdicts import WorstOutcomes, defence_result, masked_by
+from foolmeter.core.entries import Counts
 from foolmeter.core.files import FORMAT
 from foolmeter.core.keys import key_of
 from foolmeter.evaluation import gate
@@ -75,7 +76,7 @@ def compile_results(
         inputs_on_curves=len(plain.curve_positions),
         subjects=list(outcomes[-1].by_subject()),
         queries_sent=ledger.total(),
-        ledger={phase: ledger[phase] for phase in PHASES},
+        ledger=Counts(**{phase: ledger[phase] for phase in PHASES}),
         model=_model(plain),
         data=_data(plain),
         classes=ClassNames(labels=plain.classes.labels, names=plain.classes.names),

@@ -14,6 +14,7 @@ from foolmeter.auditing.plan import Run
 from foolmeter.auditing.runs import FinishedRun, StoredRun
 from foolmeter.auditing.verdicts import count_doubts
 from foolmeter.core.distortion import summarise
+from foolmeter.core.entries import Entry
 from foolmeter.core.records import Rows
 from foolmeter.evaluation import searches
 from foolmeter.evaluation.figures import Attacked, CurvePoint
@@ -48,7 +49,7 @@ def run_result(stored: StoredRun) -> RunResult:
     learning_seconds = 0 if run.replayed else done.learnt.seconds
     return RunResult(
         attack=run.name,
-        settings=settings(run.attack),
+        settings=Entry(**settings(run.attack)),
         defence=run.defence,
         aware=None if run.defence is None else not run.replayed,
         **size_of(run),

@@ -13,7 +13,7 @@ class Entry(Mapping[str, Any]):
     not among the keys, though it can still be read. Keys of a later version are kept as they are.
     """
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(self, /, **values: Any) -> None:
         nested, required = _layout(type(self))
         if missing := required - values.keys():
             raise TypeError(f"{type(self).__name__} lacks {', '.join(sorted(missing))}")
@@ -27,7 +27,7 @@ class Entry(Mapping[str, Any]):
 
     def to_json(self) -> dict[str, Any]:
         """Return it as plain dicts and lists."""
-        return {name: _plain(value) for name, value in self.items()}
+        return {name: _plain(value) for name, value in vars(self).items()}
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -42,7 +42,14 @@ class Entry(Mapping[str, Any]):
         raise AttributeError(f"A result cannot be changed, so {name} cannot be set.")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.items())})"
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+class Counts(Entry):
+    """A whole number for each of some names, such as the reasons why searches stopped."""
+
+    def __getattr__(self, name: str) -> int:
+        raise AttributeError(f"Nothing was counted as {name}.")
 
 
 @cache
@@ -68,4 +75,4 @@ def _converted(value: Any, kind: type[Entry]) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(one) for one in value]
-    return {k: _plain(v) for k, v in value.items()} if isinstance(value, Mapping) else value
+    return {key: _plain(value[key]) for key in value} if isinstance(value, Mapping) else value

@@ -15,7 +15,7 @@ ARCHIVE_COMMENT = b"Written by foolmeter."
 WORK_FOLDERS = ("journal", "runs", "tasks", "substitutes", "cells")
 TABLE_HEADER = re.compile(
     rb"attack,defence,aware,norm,eps,eps_text,limits,black_box,"
-    rb"(comparison,\S+,errors,seconds,failure|index,status,queries,linf,l2,(y,)?before,after)\r\n"
+    rb"(comparison,\S+,errors,seconds,failure\S*|index,status,queries,linf,l2,(y,)?before,after)\r\n"
     rb"|filename,label,index,status,queries,linf,l2,(y,)?before,after\r\n"
     rb"|Group,[^\r\n]+, published\"\r\n"
 )

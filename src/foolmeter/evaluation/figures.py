@@ -4,13 +4,9 @@ Every rate is a share from 0 to 1, or None where it cannot be measured. Each has
 beside it, as ``[low, high]``.
 """
 
-from collections.abc import Mapping
-from types import MappingProxyType
-
-from foolmeter.core.entries import Entry
+from foolmeter.core.entries import Counts, Entry
 
 Interval = list[float] | None
-NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
 class Accuracies(Entry):
@@ -62,7 +58,7 @@ class Robustness(Entry):
     target_rate: float | None = None
     target_rate_interval: Interval = None
     robust_balanced_accuracy_at_most: float | None = None
-    untested: Mapping[str, int] = NOTHING
+    untested: Counts = Counts()
 
     @property
     def is_targeted(self) -> bool:

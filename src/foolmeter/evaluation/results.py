@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from foolmeter.core.entries import Entry
-from foolmeter.evaluation.figures import NOTHING, Attacked, Clean, CurvePoint, Robustness, Smallest
+from foolmeter.core.entries import Counts, Entry
+from foolmeter.evaluation.figures import Attacked, Clean, CurvePoint, Robustness, Smallest
 
 
 class Size(Entry):
@@ -93,13 +93,13 @@ class RunResult(Attacked, Size):
     queries: Queries
     seconds: float
     adversarial: list[str]
-    settings: Mapping[str, Any] = NOTHING
+    settings: Entry = Entry()
     distortion: Distortion = Distortion()
     by_eps: Sequence[CurvePoint] = ()
     by_queries: Sequence[CurvePoint] = ()
     by_queries_per_input: Sequence[CurvePoint] = ()
     queries_to_halve: int | None = None
-    stops: Mapping[str, int] = NOTHING
+    stops: Counts = Counts()
     smallest: Smallest | None = None
     exhibit: str | None = None
     substitute: str | None = None
@@ -258,7 +258,7 @@ class AuditResults(Described):
     subjects: list[SubjectResult]
     inputs_on_curves: int
     queries_sent: int
-    ledger: Mapping[str, int]
+    ledger: Counts
     most_queries: int
     hints: list[str]
     model: ModelDescription

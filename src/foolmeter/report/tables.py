@@ -49,13 +49,18 @@ def run_rows(runs: Iterable[RunResult], comparisons: Iterable[RunResult] = ()) -
     """Yield a flat row for each run, and then for each comparison."""
     for comparison, run in chain(zip(repeat(False), runs), zip(repeat(True), comparisons)):
         row = {name: run[name] for name in RUN_COLUMNS} | {"comparison": comparison}
-        for name in (*RATES, *["target_rate"] * run.is_targeted):
-            low, high = run[f"{name}_interval"] or (None, None)
-            row |= {name: run[name], f"{name}_low": low, f"{name}_high": high}
+        for name in RATES:
+            row |= _with_interval(run, name)
         for name in ("setup", "per_input_total", "per_input_median", "per_input_mean"):
             row[f"queries_{name}"] = run.queries[name]
         row |= {"errors": run.errors, "seconds": run.seconds, "failure": run.failure}
-        yield row | {"untested": sum(run.untested.values())}
+        row["untested"] = sum(run.untested.values())
+        yield row | (_with_interval(run, "target_rate") if run.is_targeted else {})
+
+
+def _with_interval(run: RunResult, name: str) -> Record:
+    low, high = run[f"{name}_interval"] or (None, None)
+    return {name: run[name], f"{name}_low": low, f"{name}_high": high}
 
 
 def outcome_rows(results: AuditResults, shard: Arrays) -> Iterator[Record]:

@@ -219,7 +219,7 @@ class SearchState:
             return torch.zeros(len(self.x))
         inputs = np.concatenate([rows.repeat(pair.shape[2]) for rows, pair in self._heard])
         pairs = np.concatenate([pair.reshape(2, -1) for _, pair in self._heard], axis=1)
-        return torch.from_numpy(np.bincount(inputs, is_coarse(*pairs), len(self.x)))
+        return torch.from_numpy(np.bincount(inputs[is_coarse(*pairs)], minlength=len(self.x)))
 
     def _ask_clean(self, rows: Tensor, aim: Tensor | None) -> tuple[Tensor, Tensor]:
         """A model that answers at random is asked several times, if the budget can bear it."""
