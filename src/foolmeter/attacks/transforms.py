@@ -64,6 +64,20 @@ def random_crop(x: Tensor, side: int, rng: torch.Generator) -> Tensor:
     return spatial.window(x, starts, sides)
 
 
+def crop_around(x: Tensor, shares: Tensor, side: int, rng: torch.Generator) -> Tensor:
+    """Crop each image about a point that is drawn from its map in ``shares`` ``(n, 1, h, w)``."""
+    sides, crops = [min(side, have) for have in x.shape[2:]], []
+    cells = torch.multinomial(shares.flatten(1).cpu(), 1, generator=rng)[:, 0].tolist()
+    for image, cell in zip(x.split(1), cells, strict=True):
+        axes = zip(divmod(cell, shares.shape[3]), shares.shape[2:], x.shape[2:], sides, strict=True)
+        starts = [
+            min(max(round((at + uniform(0, 1, rng)) * have / count - want / 2), 0), have - want)
+            for at, count, have, want in axes
+        ]
+        crops.append(spatial.window(image, starts, sides))
+    return torch.cat(crops)
+
+
 def _shuffled_strips(x: Tensor, axis: int, rng: torch.Generator) -> list[Tensor]:
     cuts = (torch.randperm(x.shape[axis] - 1, generator=rng)[: STRIPS - 1] + 1).sort().values
     strips = x.tensor_split(cuts.tolist(), axis)

@@ -15,12 +15,14 @@ LARGEST_BLOCK_SHARE = 0.25
 class Block:
     """A part of a model that runs once and yields feature maps or tokens.
 
-    ``depth`` is the share of the model's arithmetic that is done by the time that it returns.
+    ``depth`` is the share of the model's arithmetic that is done by the time that it returns, and
+    ``shape`` is that of its output for one input.
     """
 
     name: str
     module: nn.Module
     depth: float
+    shape: tuple[int, ...] = ()
 
 
 class _Reached(BaseException):
@@ -28,7 +30,7 @@ class _Reached(BaseException):
 
 
 @contextmanager
-def _watching(modules: Sequence[nn.Module], hook: Callable[..., None]) -> Iterator[None]:
+def _watching(modules: Sequence[nn.Module], hook: Callable[..., Tensor | None]) -> Iterator[None]:
     with ExitStack() as hooks:
         for module in modules:
             hooks.enter_context(module.register_forward_hook(hook))
@@ -36,8 +38,8 @@ def _watching(modules: Sequence[nn.Module], hook: Callable[..., None]) -> Iterat
 
 
 def find_blocks(model: nn.Module, x: Tensor) -> list[Block]:
-    """The model's main blocks in running order, split until none does a quarter of the work."""
-    work, finished, costs, repeated = 0.0, {}, {}, set()
+    """List the main blocks in running order, split until none does a quarter of the work."""
+    work, finished, costs, shapes, repeated = 0.0, {}, {}, {}, set()
 
     def note(module: nn.Module, _: Any, output: Any) -> None:
         nonlocal work
@@ -47,7 +49,8 @@ def find_blocks(model: nn.Module, x: Tensor) -> list[Block]:
             work += costs[module]
         if module in finished:
             repeated.add(module)
-        finished[module] = work if isinstance(output, Tensor) and output.ndim > 2 else None
+        shapes[module] = tuple(output.shape[1:]) if isinstance(output, Tensor) else ()
+        finished[module] = work if len(shapes[module]) > 1 else None
 
     hookable = [m for m in model.modules() if not isinstance(m, torch.jit.ScriptModule)]
     with torch.no_grad(), _watching(hookable, note):
@@ -60,14 +63,14 @@ def find_blocks(model: nn.Module, x: Tensor) -> list[Block]:
             if depth is None or (own > LARGEST_BLOCK_SHARE * work and any(child.children())):
                 yield from walk(child, f"{prefix}{name}.")
             elif depth > 0:
-                yield Block(prefix + name, child, depth / work)
+                yield Block(prefix + name, child, depth / work, shapes[child])
 
     order = {module: number for number, module in enumerate(finished)}
     return sorted(walk(model, ""), key=lambda block: order[block.module])
 
 
 def features(model: nn.Module, blocks: Sequence[Block], x: Tensor) -> list[Tensor]:
-    """The outputs of ``blocks``, which must be in running order. Later layers are not run."""
+    """Return the outputs of ``blocks``, given in running order. Later layers are not run."""
     outputs: list[Tensor] = []
 
     def keep(_: nn.Module, __: Any, output: Tensor) -> None:
@@ -78,3 +81,21 @@ def features(model: nn.Module, blocks: Sequence[Block], x: Tensor) -> list[Tenso
     with _watching([block.module for block in blocks], keep), suppress(_Reached):
         model(x)
     return outputs
+
+
+def nearest_blocks(blocks: Sequence[Block], depths: Sequence[float]) -> list[Block]:
+    """Return the blocks that are nearest to ``depths``, in running order and without repeats."""
+    nearest = [min(blocks, key=lambda b: abs(b.depth - depth), default=None) for depth in depths]
+    return [block for block in blocks if block in nearest]
+
+
+def output_and_features(model: nn.Module, block: Block, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the model's output, and ``block``'s as a leaf by which it can be differentiated."""
+    leaves: list[Tensor] = []
+
+    def cut(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+        leaves.append(output.detach().requires_grad_())
+        return leaves[0].clone()
+
+    with _watching([block.module], cut):
+        return model(x), leaves[0]

@@ -42,24 +42,30 @@ class Trained(TrainingLength):
 class EarlyStopping:
     """Score a module after every ``every`` steps, and keep the weights with the lowest score.
 
-    Training stops once ``patience`` scores in a row have failed to improve on the best.
+    Training stops once ``patience`` scores in a row have failed to improve on the best. With
+    ``stops`` off it goes on to its limit, and the best weights are still the ones kept.
     """
 
     score: Callable[[], float]
     every: int
     patience: int
+    stops: bool = True
     best: float = math.inf
     misses: int = 0
     weights: dict[str, Tensor] | None = None
 
-    def exhausted(self, module: nn.Module) -> bool:
-        """Score ``module`` now, and return whether the patience has run out."""
+    @property
+    def exhausted(self) -> bool:
+        """Whether the patience has run out."""
+        return self.misses >= self.patience
+
+    def review(self, module: nn.Module) -> None:
+        """Score ``module`` now, and keep its weights if they are the best so far."""
         score = self.score()
         self.misses += 1
         if score < self.best:
             self.best, self.misses = score, 0
             self.weights = {name: value.clone() for name, value in module.state_dict().items()}
-        return self.misses >= self.patience
 
 
 @torch.enable_grad()
@@ -85,7 +91,7 @@ def optimise(
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     done, losses = TrainingLength(0, 0.0), torch.zeros(0)
     if checkpoint is not None and checkpoint.exists():
-        done, losses = _resume(checkpoint, module, optimiser)
+        done, losses = _resume(checkpoint, module, optimiser, stopping)
         progress.say(f"Resuming after {done.steps} steps ({done.seconds:.0f} s of training).")
     started, saved = time.monotonic() - done.seconds, done
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Until then it
@@ -93,7 +99,7 @@ def optimise(
     torch.empty(31 * 2**20, dtype=torch.uint8)
     module.train()
     with progress.bar(title) as show:
-        while done.share_of(limit) < 1:
+        while done.share_of(limit) < 1 and not (stopping and stopping.stops and stopping.exhausted):
             step = int(done.steps)
             if before_step is not None:
                 before_step(done)
@@ -109,21 +115,22 @@ def optimise(
                 after_step(step)
             done = TrainingLength(step + 1, time.monotonic() - started)
             show(done.share_of(limit))
-            if checkpoint and done.seconds - saved.seconds > SECONDS_BETWEEN_CHECKPOINTS:
-                saved = _save(checkpoint, module, optimiser, done, losses)
             if stopping is not None and done.steps % stopping.every == 0:
-                if stopping.exhausted(module.eval()):
-                    break
+                stopping.review(module.eval())
                 module.train()
+            if checkpoint and done.seconds - saved.seconds > SECONDS_BETWEEN_CHECKPOINTS:
+                saved = _save(checkpoint, module, optimiser, stopping, done, losses)
     if checkpoint is not None and saved != done:
-        _save(checkpoint, module, optimiser, done, losses)
+        _save(checkpoint, module, optimiser, stopping, done, losses)
+    levelled = stopping.exhausted if stopping else has_levelled(losses[: int(done.steps)])
+    module.eval()
     if stopping is not None and stopping.weights is not None:
+        # This comes after the last checkpoint, so a resumed run reviews what an unbroken one does.
+        if done.steps % stopping.every:
+            stopping.review(module)
         module.load_state_dict(stopping.weights)
     _check_finite(module, done)
-    module.eval()
-    if stopping is not None:
-        return Trained(done.steps, done.seconds, stopping.misses >= stopping.patience)
-    return Trained(done.steps, done.seconds, has_levelled(losses[: int(done.steps)]))
+    return Trained(done.steps, done.seconds, levelled)
 
 
 def has_levelled(losses: Tensor) -> bool:
@@ -149,19 +156,32 @@ def _check_finite(module: nn.Module, done: TrainingLength) -> None:
 
 
 def _save(
-    path: Path, module: nn.Module, optimiser: Optimizer, done: TrainingLength, losses: Tensor
+    path: Path,
+    module: nn.Module,
+    optimiser: Optimizer,
+    stopping: EarlyStopping | None,
+    done: TrainingLength,
+    losses: Tensor,
 ) -> TrainingLength:
     _check_finite(module, done)
     tensors = prefixed("module.", module.state_dict()) | {"losses": losses[: int(done.steps)]}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= prefixed(f"optimiser.{number}.", state)
+    if stopping is not None and stopping.weights is not None:
+        tensors |= prefixed("best.", stopping.weights)
+        tensors["stopping"] = torch.tensor([stopping.best, stopping.misses], dtype=torch.float64)
     save_tensors(path, "checkpoint", tensors, asdict(done))
     return done
 
 
-def _resume(path: Path, module: nn.Module, optimiser: Optimizer) -> tuple[TrainingLength, Tensor]:
+def _resume(
+    path: Path, module: nn.Module, optimiser: Optimizer, stopping: EarlyStopping | None
+) -> tuple[TrainingLength, Tensor]:
     tensors, details = load_tensors(path, "checkpoint")
     module.load_state_dict(under("module.", tensors))
+    if stopping is not None and "stopping" in tensors:
+        stopping.best, stopping.misses = float(tensors["stopping"][0]), int(tensors["stopping"][1])
+        stopping.weights = under("best.", tensors)
     whole = optimiser.state_dict()
     numbers = [number for group in whole["param_groups"] for number in group["params"]]
     states = {number: under(f"optimiser.{number}.", tensors) for number in numbers}

@@ -14,6 +14,12 @@ WIDTH = 64
 GRID_LEVEL = 3
 IMAGE_LEVELS = 4
 IMAGE_TILE = 8
+SMALL_IMAGE = 64
+
+
+def is_large_image(shape: Sequence[int]) -> bool:
+    """Return whether one input's ``shape`` is that of an image with a side over 64 pixels."""
+    return len(shape) == 3 and max(shape[1:]) > SMALL_IMAGE
 
 
 class FastGenerator(Standardised):
@@ -60,31 +66,35 @@ class FastGenerator(Standardised):
         Only training sets the other arguments. ``phase`` shifts the pattern along each axis, in
         grid cells, and ``steering``, from 0 to 1, scales the network's contribution.
         """
-        cells = [side >> self.grid for side in x.shape[2:]]
-        pattern, place = (
-            spatial.repeat_to(tile.roll(phase, spatial.trailing(x)) if phase else tile, cells)
-            for tile in (self.pattern, self.place)
-        )
-        hidden = self.read(self._on_grid(self.standardise(x), cells)) + place
+        hidden = self._hidden(self._on_grid(self.standardise(x)), phase)
+        return self._to_samples(self._coefficients(hidden, phase, steering), x.shape)
+
+    def _hidden(self, grid: Tensor, phase: Sequence[int]) -> Tensor:
+        hidden = self.read(grid) + _tiled(self.place, grid, phase)
         hidden = hidden + self.first(hidden)
         if self.context is not None:
             # Which way to push an epoch depends on all of it.
             hidden = hidden * (1 + self.context(F.silu(hidden).mean(2, keepdim=True)))
-        written = steering * self.write(F.silu(hidden + self.second(hidden))).float()
-        *owns, gains = written.split([*self.widths, len(self.levels)], 1)
-        parts = zip(
-            self.levels, owns, gains.split(1, 1), pattern.split(self.widths, 1), strict=True
-        )
-        bands = {
-            level: self._off_grid(own + (1 + gain) * fixed, level, x.shape[2:])
-            for level, own, gain, fixed in parts
-        }
+        return F.silu(hidden + self.second(hidden))
+
+    def _coefficients(self, hidden: Tensor, phase: Sequence[int], steering: float) -> Tensor:
+        """Return the details to add, for all levels, as the channels of one grid."""
+        written = steering * self.write(hidden).float()
+        own, gains = written.split([sum(self.widths), len(self.levels)], 1)
+        patterns = _tiled(self.pattern, hidden, phase).split(self.widths, 1)
+        pairs = zip(gains.split(1, 1), patterns, strict=True)
+        return own + torch.cat([(1 + gain) * pattern for gain, pattern in pairs], 1)
+
+    def _to_samples(self, coefficients: Tensor, shape: Sequence[int]) -> Tensor:
+        parts = zip(self.levels, coefficients.split(self.widths, 1), strict=True)
+        bands = {level: self._off_grid(part, level, shape[2:]) for level, part in parts}
         if self.wavelet is None:
             return bands[0]
         with full_precision():
-            return wavelets.from_details(bands, x.shape, self.wavelet)
+            return wavelets.from_details(bands, shape, self.wavelet)
 
-    def _on_grid(self, x: Tensor, cells: Sequence[int]) -> Tensor:
+    def _on_grid(self, x: Tensor) -> Tensor:
+        cells = [side >> self.grid for side in x.shape[2:]]
         bands = {0: x}
         if self.wavelet is not None:
             parts = wavelets.decompose(x, self.grid, self.wavelet)
@@ -106,6 +116,11 @@ class FastGenerator(Standardised):
             every = 2 ** (level - self.grid)
             band = band[..., ::every, ::every] if len(sides) == 2 else band[..., ::every]
         return spatial.fit_to(band, [side >> level for side in sides])
+
+
+def _tiled(tile: Tensor, grid: Tensor, phase: Sequence[int]) -> Tensor:
+    shifted = tile.roll(phase, spatial.trailing(grid)) if phase else tile
+    return spatial.repeat_to(shifted, grid.shape[2:])
 
 
 def _block(axes: int) -> nn.Module:

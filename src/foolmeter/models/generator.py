@@ -1,5 +1,6 @@
 """Apply, save and load a trained perturbation generator."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +19,8 @@ from foolmeter.core.samples import VALUES_PER_BATCH, Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.core.subspaces import Level
 from foolmeter.core.tensor_files import load_tensors, save_tensors, tupled
-from foolmeter.models.fast_generator import FastGenerator
+from foolmeter.models.fast_generator import FastGenerator, is_large_image
+from foolmeter.models.focused_generator import FocusedGenerator
 from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, Standardised
 from foolmeter.runtime.devices import full_precision
 
@@ -49,13 +51,18 @@ class GeneratorSpec:
     target: str | None = None
     quoted_for: int | None = None
 
-    def build(self) -> Standardised:
-        """Build the network with freshly initialised weights."""
+    def build(self, weights: Collection[str] | None = None) -> Standardised:
+        """Build the network, freshly initialised, or to take stored ``weights`` of those names."""
         sides, axes = self.shape[1:], len(self.shape) - 1
         network: Standardised
         if self.recipe == "fast":
             wavelet = self.wavelet if self.method == "wgap" else None
-            network = FastGenerator(self.mean, self.std, sides, wavelet, self.level)
+            layout = self.mean, self.std, sides, wavelet, self.level
+            focused = is_large_image(self.shape) and self.target is None
+            if focused and (weights is None or "erase.weight" in weights):
+                network = FocusedGenerator(*layout, focused=self.norm == "l2")
+            else:
+                network = FastGenerator(*layout)
         elif self.method == "wgap":
             network = PaperWGAP(self.mean, self.std, axes, self.level or 1, self.wavelet)
         else:
@@ -157,7 +164,7 @@ def load_generator(path: str | Path) -> Generator:
     tensors, details = load_tensors(Path(path), "generator")
     blueprint = GeneratorSpec(**tupled(details["blueprint"]))
     with seeded(stream()):
-        network = blueprint.build()
+        network = blueprint.build(tensors)
     network.load_state_dict(tensors)
     return Generator(blueprint, network.eval(), details["training"])
 

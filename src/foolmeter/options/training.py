@@ -70,8 +70,8 @@ class BudgetOptions(Options):
 
     eps: Option[str | float | None, str | None] = Option(EPS_HELP, "E", parsers.text, default=None)
     minutes: Option[float | None, float | None] = Option(
-        "The training time in all. By default it is 10 minutes for images, and a minute or less "
-        "for EEG.",
+        "The training time in all. By default it is at most 10 minutes for images and a minute "
+        "for EEG, and a fast generator stops when it no longer improves.",
         "N",
         parsers.positive,
         default=None,

@@ -39,6 +39,9 @@ INPUTS_MEASURED = 16
 def train_generator(options: GeneratorOptions) -> Generator:
     """Train a generator on unlabelled data, against one surrogate or a list of them.
 
+    The fast recipe holds some inputs out, and keeps the state that fools the surrogates best on
+    them. Unless ``minutes`` or ``steps`` is given, it stops when that no longer improves.
+
     With ``out``, a checkpoint is kept beside it. The same call then resumes, and one with more
     ``minutes`` or ``steps`` trains on.
     """
@@ -67,7 +70,13 @@ def train_generator(options: GeneratorOptions) -> Generator:
     if bound.norm == "l2" and not bound.relative:
         blueprint = replace(blueprint, quoted_for=math.prod(samples.shape))
     training = GeneratorTraining(
-        samples, [as_surrogate(m, None) for m in models], place, seed, None, design.budget
+        samples,
+        [as_surrogate(m, None) for m in models],
+        place,
+        seed,
+        None,
+        design.budget,
+        stops_early=options.steps is None and options.minutes is None,
     )
     if options.target is not None:
         training, name = _aimed(training, models, options.target)
@@ -89,7 +98,7 @@ def train_generator(options: GeneratorOptions) -> Generator:
 
 
 def _working_shape(data: Samples, first: CheckedModel) -> Shape:
-    """The data's own shape; but large or mixed photographs are brought to the surrogate's size."""
+    """Return the data's own shape, or the surrogate's for large or mixed photographs."""
     shape = data.shape
     if not data.domain.is_image or (len(set(data.shapes)) == 1 and max(shape[1:]) <= LARGEST_SIDE):
         return shape
@@ -113,7 +122,7 @@ def _aimed(
 
 @torch.no_grad()
 def _measure(generator: Generator, training: GeneratorTraining) -> dict[str, float]:
-    """Mean distortion on a few training inputs, unprojected: the paper's penalty bounds nothing."""
+    """Measure a few training inputs before projection, since the paper's penalty is no bound."""
     data, blueprint = training.data, generator.blueprint
     rows = shuffled(len(data), stream(training.seed, "measured"))[:INPUTS_MEASURED]
     scores, sizes = training.surrogates[0].scores, []

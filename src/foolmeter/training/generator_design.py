@@ -1,4 +1,4 @@
-"""From a generator's options and its data to the blueprint of its network."""
+"""Work out the settings of a generator's network from its options and its data."""
 
 from dataclasses import dataclass
 

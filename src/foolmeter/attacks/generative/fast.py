@@ -1,44 +1,44 @@
-"""The training objective of the fast generator.
+"""The training objectives of the fast generator, whose perturbation always fills its bound.
 
-It maximises the change in a surrogate's intermediate features, mostly on small crops, with the
-perturbation held to its bound. Images are computed in bfloat16 where the hardware has it.
+Images are computed in bfloat16 where the hardware has it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from foolmeter.attacks.generative.evidence import Evidence
 from foolmeter.attacks.resources import Surrogate
-from foolmeter.attacks.transforms import blend_epochs, random_crop, resize_and_pad
+from foolmeter.attacks.transforms import blend_epochs, crop_around, resize_and_pad
 from foolmeter.core import spatial
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
-from foolmeter.core.features import Block, features, find_blocks
+from foolmeter.core.features import Block, features, find_blocks, nearest_blocks
 from foolmeter.core.jpeg import jpeg
 from foolmeter.core.losses import soft_success
 from foolmeter.core.streams import pick, uniform
-from foolmeter.models.fast_generator import IMAGE_TILE, FastGenerator
+from foolmeter.models.fast_generator import IMAGE_TILE, FastGenerator, is_large_image
+from foolmeter.models.focused_generator import FocusedGenerator
 from foolmeter.models.generator import stretch
 from foolmeter.runtime.devices import mixed_precision
 
-CROP = 128
-SMALL_IMAGE = 64
-FEATURE_DEPTHS = 0.55, 0.72
-ZOOMS = 0.72, 1.05
+CROP = 144
+FEATURE_DEPTHS = 0.63, 0.82, 0.93
+ZOOMS = 0.78, 1.05
 JPEG_SHARE, JPEG_QUALITIES = 0.1, (60, 90)
-PATTERN_STEPS, CROP_STEPS = 300, 2000
-OUTPUT_WEIGHT = 0.3
-
-
-def _is_large_image(shape: Sequence[int]) -> bool:
-    return len(shape) == 3 and max(shape[1:]) > SMALL_IMAGE
+PATTERN_STEPS = 200
+# Under an L2 bound, the perturbation is about this much stronger on the object than on average.
+FOCUS_GAIN = 1.4
+DISTANCE_WEIGHT = 0.5
+RATES = 0.03, 2e-3
 
 
 def fast_batch(shape: Sequence[int], device: torch.device) -> int:
     """Return the batch size. On a CPU, many small steps learn faster than a few large ones."""
-    if not _is_large_image(shape):
+    if not is_large_image(shape):
         return 32
     return 2 if device.type == "cpu" else 16
 
@@ -47,120 +47,126 @@ def fast_optimiser(network: FastGenerator) -> torch.optim.Optimizer:
     """Return Adam, with a higher learning rate for the patterns than for the layers."""
     tiles = [network.pattern, network.place]
     layers = [weight for layer in network.children() for weight in layer.parameters()]
-    groups = [{"params": tiles, "lr": 0.03}, {"params": layers, "lr": 2e-3}]
+    groups = [{"params": tiles, "lr": RATES[0]}, {"params": layers, "lr": RATES[1]}]
     return torch.optim.Adam(groups, betas=(0.8, 0.99), fused=True)
 
 
 @dataclass(frozen=True)
+class OutputLoss:
+    """The loss on the surrogates' scores, for a batch ``(n, channels, *axes)`` in the data's units.
+
+    It serves signals, small images and targeted training. The surrogates take turns, a step each.
+    """
+
+    network: FastGenerator
+    surrogates: Sequence[Surrogate]
+    constraint: Constraint
+    target: int | None
+
+    def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
+        surrogate, large = self.surrogates[step % len(self.surrogates)], is_large_image(x.shape[1:])
+        x = blend_epochs(x, rng) if x.ndim == 3 else x.flip(3) if pick(2, rng) else x
+        with mixed_precision(x):
+            output = self.network(x, *_phase_and_steering(step, rng)) if large else self.network(x)
+        adversarial = x + stretch(x, output, self.constraint)
+        with mixed_precision(x):
+            scores = surrogate.scores(resize_and_pad(adversarial, rng) if large else adversarial)
+            with torch.no_grad():
+                labels = (surrogate.scores(x) if self.target is None else scores).argmax(1)
+        return -soft_success(scores.float(), labels, self.target).mean()
+
+
+class FeatureLoss:
+    """The loss for large images without a target, which has two parts that share no weights.
+
+    The texture learns to change the surrogates' inner features on crops of the object, which
+    transfers better and costs less than changing their scores. The saliency learns to predict the
+    first surrogate's class activation map.
+    """
+
+    def __init__(
+        self,
+        network: FocusedGenerator,
+        surrogates: Sequence[Surrogate],
+        constraint: Constraint,
+        example: Tensor,
+    ) -> None:
+        self.network, self.evidence = network, Evidence(surrogates[0], example)
+        self.layers = [_FeatureLayers.of(one, example) for one in surrogates]
+        self.by_output = OutputLoss(network, surrogates, constraint, None)
+        self.on_object = constraint.scaled(FOCUS_GAIN if network.focused else 1)
+
+    def __call__(self, x: Tensor, rows: list[int], step: int, rng: torch.Generator) -> Tensor:
+        """Return the loss for the images ``x``, whose numbers in the training set are ``rows``."""
+        layers = self.layers[step % len(self.layers)]
+        if not layers.blocks:
+            return self.by_output(x, step, rng)
+        shares = self.evidence(x, rows)
+        if pick(2, rng):
+            x, shares = x.flip(3), shares.flip(3)
+        loss = self._texture_loss(layers, x, shares, step, rng)
+        if self.network.focused:
+            predicted = self.network.saliency(self.network.standardise(x))
+            loss = loss + F.cross_entropy(predicted.flatten(1), shares.flatten(1))
+        return loss
+
+    def _texture_loss(
+        self, layers: "_FeatureLayers", x: Tensor, shares: Tensor, step: int, rng: torch.Generator
+    ) -> Tensor:
+        if layers.zoom is not None:
+            x = crop_around(x, shares, max(CROP, 8 << self.network.depth), rng)
+        with mixed_precision(x):
+            output = self.network.unfocused(x, *_phase_and_steering(step, rng))
+        pair = torch.cat([x, x + stretch(x, output, self.on_object)])
+        # A deployed model may compress or resize what it is given.
+        if uniform(0, 1, rng) < JPEG_SHARE:
+            pair = jpeg(pair, round(uniform(*JPEG_QUALITIES, rng)))
+        pair = spatial.resize(pair, _zoomed(x.shape[2:], (layers.zoom or 1) * uniform(*ZOOMS, rng)))
+        clean, adversarial = (pair if layers.zoom else spatial.resize(pair, x.shape[2:])).chunk(2)
+        with mixed_precision(pair):
+            with torch.no_grad():
+                befores = features(layers.model, layers.blocks, clean)
+            afters = features(layers.model, layers.blocks, adversarial)
+        pairs = zip(befores, afters, strict=True)
+        return torch.stack([_likeness(a.float(), b.float()) for a, b in pairs]).sum()
+
+
+@dataclass(frozen=True)
 class _FeatureLayers:
-    """The blocks of a surrogate whose outputs are compared.
+    """The blocks of a surrogate whose outputs are compared. It may have none.
 
     If ``zoom`` is set, ``model`` accepts crops, which must first be resized by that factor.
     """
 
     model: nn.Module
     blocks: list[Block]
-    zoom: float | None = None
-
-    def with_output(self) -> "_FeatureLayers":
-        """Return a copy that also reads the model's own output, as its last block."""
-        return replace(self, blocks=[*self.blocks, Block("output", self.model, 1.0)])
+    zoom: float | None
 
     @classmethod
     @torch.no_grad()
-    def of(cls, surrogate: Surrogate, x: Tensor) -> "_FeatureLayers | None":
-        """Choose the blocks nearest to `FEATURE_DEPTHS`, or return None if there are none."""
-        every = find_blocks(surrogate.network, x)
-        if not every:
-            return None
-        nearest = [min(every, key=lambda b: abs(b.depth - depth)) for depth in FEATURE_DEPTHS]
-        blocks = [block for block in every if block in nearest]
+    def of(cls, surrogate: Surrogate, x: Tensor) -> "_FeatureLayers":
+        """Choose the blocks that are nearest to `FEATURE_DEPTHS`."""
+        blocks = nearest_blocks(find_blocks(surrogate.network, x), FEATURE_DEPTHS)
         body, zoom = surrogate.for_crops(x, round(CROP * ZOOMS[0])) or (surrogate.network, None)
         return cls(body, blocks, zoom)
+
+
+def _likeness(before: Tensor, after: Tensor) -> Tensor:
+    """Return the mean cosine of the features at each position, less their relative distance."""
+    cosine = F.cosine_similarity(before, after, 1 if before.ndim == 4 else -1).mean()
+    change, size = (one.flatten(1).norm(dim=1) for one in (after - before, before))
+    return cosine - DISTANCE_WEIGHT * (change / size.clamp_min(TINY)).mean()
+
+
+def _phase_and_steering(step: int, rng: torch.Generator) -> tuple[list[int], float]:
+    """Shift the pattern at random, and let it settle before the network starts to alter it.
+
+    At a fixed phase the pattern would learn to exploit the edges of the crop.
+    """
+    phase = [2 * pick(IMAGE_TILE // 2, rng) for _ in range(2)]
+    return phase, min(1, max(0, step / PATTERN_STEPS - 1))
 
 
 def _zoomed(sides: Sequence[int], zoom: float) -> list[int]:
     """Scale ``sides`` to multiples of 8, since each new size makes convolutions plan afresh."""
     return [max(8, 8 * round(side * zoom / 8)) for side in sides]
-
-
-class FastLoss:
-    """The loss of one training step, on a batch ``(n, channels, *axes)`` in the data's units.
-
-    For large images without a target, the loss is the relative change in the surrogate's features,
-    which transfers better and costs less than its output. The first `CROP_STEPS` steps use crops,
-    and later ones use whole images and the output as well. Signals, small images and targeted
-    training use the output alone. The surrogates take turns, one for each step.
-    """
-
-    def __init__(
-        self,
-        network: FastGenerator,
-        surrogates: Sequence[Surrogate],
-        constraint: Constraint,
-        target: int | None,
-        example: Tensor,
-    ) -> None:
-        self.network, self.constraint, self.target = network, constraint, target
-        self.large = _is_large_image(example.shape[1:])
-        by_features = self.large and target is None
-        self.surrogates = [
-            (s, _FeatureLayers.of(s, example) if by_features else None) for s in surrogates
-        ]
-
-    def __call__(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
-        surrogate, layers = self.surrogates[step % len(self.surrogates)]
-        x = blend_epochs(x, rng) if x.ndim == 3 else x.flip(3) if pick(2, rng) else x
-        if layers is not None and step >= CROP_STEPS:
-            x, layers = x[: len(x) // 2], layers.with_output()
-        elif layers is not None and layers.zoom is not None:
-            side = max(CROP, 8 << self.network.depth)
-            x = torch.cat([random_crop(one, side, rng) for one in x.split(1)])
-        with mixed_precision(x):
-            output = self._generate(x, step, rng)
-        adversarial = x + stretch(x, output, self.constraint)
-        if layers is None:
-            return self._by_output(surrogate, x, adversarial, rng)
-        return self._by_features(surrogate, layers, torch.cat([x, adversarial]), rng)
-
-    def _generate(self, x: Tensor, step: int, rng: torch.Generator) -> Tensor:
-        if not self.large:
-            return self.network(x)
-        # At a fixed phase the pattern would learn to exploit the edges of the crop.
-        phase = [2 * pick(IMAGE_TILE // 2, rng) for _ in x.shape[2:]]
-        return self.network(x, phase, steering=min(1, max(0, step / PATTERN_STEPS - 1)))
-
-    def _by_output(
-        self, surrogate: Surrogate, x: Tensor, adversarial: Tensor, rng: torch.Generator
-    ) -> Tensor:
-        with mixed_precision(x):
-            scores = surrogate.scores(
-                resize_and_pad(adversarial, rng) if self.large else adversarial
-            )
-            with torch.no_grad():
-                labels = (surrogate.scores(x) if self.target is None else scores).argmax(1)
-        return -soft_success(scores.float(), labels, self.target).mean()
-
-    def _by_features(
-        self, surrogate: Surrogate, layers: _FeatureLayers, pair: Tensor, rng: torch.Generator
-    ) -> Tensor:
-        """Compare features after a random resize and sometimes JPEG, as a deployed model may do."""
-        if uniform(0, 1, rng) < JPEG_SHARE:
-            pair = jpeg(pair, round(uniform(*JPEG_QUALITIES, rng)))
-        sides = pair.shape[2:]
-        pair = spatial.resize(pair, _zoomed(sides, (layers.zoom or 1) * uniform(*ZOOMS, rng)))
-        clean, adversarial = (pair if layers.zoom else spatial.resize(pair, sides)).chunk(2)
-        with mixed_precision(pair):
-            with torch.no_grad():
-                befores = features(layers.model, layers.blocks, clean)
-            afters = features(layers.model, layers.blocks, adversarial)
-        gains = []
-        if layers.blocks[-1].module is layers.model:
-            was, now = (surrogate.read(outputs.pop().float()) for outputs in (befores, afters))
-            gains.append(OUTPUT_WEIGHT * soft_success(now, was.argmax(1)).mean())
-        gains += [
-            (after - before).float().square().mean()
-            / before.float().square().mean().clamp_min(TINY)
-            for before, after in zip(befores, afters, strict=True)
-        ]
-        return -torch.stack(gains).sum()
