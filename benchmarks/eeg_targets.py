@@ -15,8 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import foolmeter
-from foolmeter.attacks.ascent import Goal
-from foolmeter.attacks.references import WhiteBox
+from foolmeter.attacks.ascent import Ascent, Goal
 from foolmeter.core.eps import constraint_for
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream
@@ -136,7 +135,9 @@ def calibrated_eps(target):
     for _ in range(7):
         middle = (low * high) ** 0.5
         constraint = constraint_for(f"{middle}sd", "linf", target.audited)
-        change = WhiteBox().ascent([Goal(scores, labels)], x, constraint, stream())
+        change = Ascent(20, anneal=True, momentum=0.5, enough=0.5)(
+            [Goal(scores, labels)], x, constraint, stream()
+        )
         rate = float((scores(x + change).argmax(1) != labels).float().mean())
         if abs(rate - WHITE_BOX_FLIPS) < 0.04:
             break

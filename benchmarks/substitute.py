@@ -22,7 +22,7 @@ from eeg_rivals import ABLATIONS, REAL_EPOCHS, copycat, published
 from eeg_targets import REPORTED, TUNING, load_target
 
 import foolmeter
-from foolmeter.attacks.references import WhiteBox
+from foolmeter.attacks import WhiteBox
 from foolmeter.core.files import write_text
 
 CELLS = WORK / "substitute"

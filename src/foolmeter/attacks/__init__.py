@@ -11,7 +11,7 @@ report = foolmeter.audit(model, (x, y), attack=[Square(queries=100), "noise"], a
 from foolmeter.attacks.base import Attack, Batch
 from foolmeter.attacks.generative.attack import GAP, WGAP
 from foolmeter.attacks.guided.attack import Guided
-from foolmeter.attacks.references import Noise, WhiteBox
+from foolmeter.attacks.noise import Noise
 from foolmeter.attacks.search.attack import Search
 from foolmeter.attacks.search.gfcs import GFCS
 from foolmeter.attacks.search.hopskipjump import HopSkipJump
@@ -22,6 +22,7 @@ from foolmeter.attacks.search.state import Reply, SearchState
 from foolmeter.attacks.substitute.attack import Jacobian, Substitute, Synthesis
 from foolmeter.attacks.substitute.universal import Universal
 from foolmeter.attacks.transfer import FGSM, Transfer
+from foolmeter.attacks.white_box.attack import WhiteBox
 
 __all__ = [
     "FGSM",

@@ -8,7 +8,7 @@ from typing import Any
 from foolmeter.attacks.base import Attack
 from foolmeter.attacks.generative.attack import GAP, WGAP
 from foolmeter.attacks.guided.attack import Guided
-from foolmeter.attacks.references import Noise, WhiteBox
+from foolmeter.attacks.noise import Noise
 from foolmeter.attacks.search.gfcs import GFCS
 from foolmeter.attacks.search.hopskipjump import HopSkipJump
 from foolmeter.attacks.search.rays import RayS
@@ -17,6 +17,7 @@ from foolmeter.attacks.search.square import Square
 from foolmeter.attacks.substitute.attack import Jacobian, Substitute, Synthesis
 from foolmeter.attacks.substitute.universal import Universal
 from foolmeter.attacks.transfer import FGSM, Transfer
+from foolmeter.attacks.white_box.attack import WhiteBox
 
 ATTACKS: dict[str, Attack] = {
     "guided": Guided(),

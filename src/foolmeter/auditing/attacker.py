@@ -19,7 +19,9 @@ from foolmeter.auditing.under_attack import ModelUnderAttack
 from foolmeter.core.errors import InputError, shape_text
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED, Arrays
+from foolmeter.core.spatial import per_input
 from foolmeter.core.streams import stream
+from foolmeter.evaluation.distances import confirmed
 from foolmeter.evaluation.judge import Judge
 from foolmeter.evaluation.untested import Doubts
 from foolmeter.runtime.journal import Journal
@@ -59,6 +61,8 @@ class Attacker:
         could_move = (run.constraint.radius(x).flatten() > 0).cpu().numpy()
         on_target = rows["before"] == model.target
         doubts["no_perturbation"] = (rows["linf"] == 0) & could_move & ~on_target
+        if "smallest" in rows and not run.searches:
+            doubts["unconfirmed"] = rows["smallest"] <= rows["radius"]
         doubts["model_error"] = oracle.failed_by_input.numpy() | self.learnt_with_errors
         rows["queries"] = oracle.spent_by_input.numpy()
         return model.conclude(number, rows, doubts)
@@ -72,19 +76,48 @@ class Attacker:
         model, run, resources = self.model, self.run, self._resources
         clean, rng = model.clean_labels(number), stream(model.options.seed, "batch", number)
         if not run.black_box:
-            told, resources = clean, replace(resources, white_box=self._gradients(journal))
+            told, resources = clean, replace(resources, white_box=model.gradients.scorer(journal))
         labels = torch.full_like(clean, FAILED) if told is None else told.clone()
+        batch = Batch(self._own(x), labels, run.constraint, resources, rng)
         with blaming(run.name, self._is_users):
-            made = self._perturb(Batch(self._own(x), labels, run.constraint, resources, rng))
+            made = self._perturb(batch)
         if not isinstance(made, Tensor | np.ndarray) or made.shape != x.shape:
             shape = f" of shape {shape_text(made.shape)}" if hasattr(made, "shape") else ""
             raise InputError(
                 f"The attack {run.name} returned {type(made).__name__}{shape}. Expected a "
                 f"perturbation in the shape of the batch, which is {shape_text(x.shape)}."
             )
-        return model.judge(journal).decide(
-            x, torch.as_tensor(made).to(x), run.constraint, clean, rng
-        )
+        change, judge = torch.as_tensor(made).to(x), model.judge(journal)
+        if isinstance(run.attack, WhiteBox) and run.minimises and model.votes == 1:
+            return self._minimised(x, change, run.attack.nearest(batch, change), clean, judge, rng)
+        return judge.decide(x, change, run.constraint, clean, rng)
+
+    def _minimised(
+        self,
+        x: Tensor,
+        change: Tensor,
+        nearest: Tensor,
+        clean: Tensor,
+        judge: Judge,
+        rng: torch.Generator,
+    ) -> Arrays:
+        """Judge each input's smallest perturbation where that is within eps, and else ``change``."""
+        constraint, target = self.run.constraint, self.model.target
+
+        def fools(rows: Tensor, after: Tensor) -> Tensor:
+            changed = (after != clean[rows]) & (after != FAILED) & (clean[rows] != FAILED)
+            return changed if target is None else after == target
+
+        nearest, sizes = confirmed(judge, x, nearest, constraint, fools)
+        radius = constraint.radius(x)
+        within = per_input(sizes, x) <= radius
+        rows = judge.decide(x, nearest.where(within, change), constraint, clean, rng)
+        after = torch.from_numpy(rows["after"]).to(clean)
+        fooled = fools(torch.arange(len(x), device=x.device), after).cpu().numpy()
+        smallest = sizes.cpu().numpy()
+        smallest = np.where(fooled, np.minimum(smallest, rows[constraint.norm]), smallest)
+        smallest[rows["before"] == target] = np.nan
+        return rows | {"smallest": smallest, "radius": radius.flatten().cpu().numpy()}
 
     @torch.no_grad()
     def _search(
@@ -111,7 +144,10 @@ class Attacker:
             attack.search(state)
         judge = model.judge(journal)
         rows = judge.decide(x, state.best, constraint, model.clean_labels(number), rng)
-        found = {"fooled_at": state.fooled_at, "smallest": _confirmed(state, judge, rows["after"])}
+        found = {
+            "fooled_at": state.fooled_at,
+            "smallest": _smallest_of_search(state, judge, rows["after"]),
+        }
         rows |= {name: values.cpu().numpy() for name, values in found.items()}
         stop = STOP_NAMES[state.endings().cpu().numpy()]
         # A search that tried its own guesses has run, unless nothing fooled the model at any size.
@@ -141,24 +177,12 @@ class Attacker:
     @cached_property
     def _perturb(self) -> Callable[[Batch], Tensor]:
         attack, rng = self.run.attack, stream(self.model.options.seed, "prepare")
-        if isinstance(attack, WhiteBox) and not self.model.checked.scores_agree:
-            # The scores do not say where this model's boundary is, so no margin is enough.
-            attack = replace(attack, margin=None)
+        if isinstance(attack, WhiteBox):
+            attack = self.model.adapted(attack)
         return attack.prepare(self._resources, self.run.constraint, rng)
 
-    def _gradients(self, journal: Journal) -> Callable[[Tensor], Tensor]:
-        """Return the model's own differentiable scores. Their rows are counted all the same."""
-        reading = self.model.checked.reading
 
-        def scores(x: Tensor) -> Tensor:
-            assert reading.model.network is not None
-            journal.enter(phase="white_box", rows=len(x))
-            return reading.log_probabilities(reading.model.network(x))
-
-        return scores
-
-
-def _confirmed(state: SearchState, judge: Judge, after: np.ndarray) -> Tensor:
+def _smallest_of_search(state: SearchState, judge: Judge, after: np.ndarray) -> Tensor:
     """Return the sizes of the smallest perturbations that fooled, if the judge sees them fool too.
 
     It has seen those within eps already. The size is infinite where there is none, and NaN for an

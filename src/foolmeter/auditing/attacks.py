@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from foolmeter.attacks import Attack, Jacobian, Search, Synthesis
+from foolmeter.attacks import Attack, Jacobian, Search, Synthesis, WhiteBox
 from foolmeter.attacks.registry import ATTACKS, distinct_names, is_built_in, name_of
 from foolmeter.core.errors import FoolmeterError, InputError, look_up
 from foolmeter.core.keys import key_of
@@ -61,7 +61,7 @@ def _resolve(spec: Any, options: CheckOptions) -> ChosenAttack:
             "Expected a name, or an object whose class derives from foolmeter.attacks.Attack."
         )
     attack = copy.copy(spec)
-    if isinstance(attack, Search) and options.minimise:
+    if isinstance(attack, Search | WhiteBox) and options.minimise:
         attack.minimise = True
     key = key_of(attack if is_built_in(attack) else [code_key(attack, HOOKS), origin])
     return ChosenAttack(name_of(attack), attack, key, by_name)

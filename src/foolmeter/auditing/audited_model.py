@@ -10,6 +10,7 @@ import numpy as np
 
 from foolmeter import __version__
 from foolmeter.attacks.resources import AttackerResources
+from foolmeter.auditing.gradients import Gradients
 from foolmeter.auditing.setup import AuditSetup
 from foolmeter.auditing.under_attack import ModelUnderAttack
 from foolmeter.core.constraints import Constraint
@@ -19,7 +20,6 @@ from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.defences.defended import Front, aware
-from foolmeter.evaluation.checks import CheckedModel
 from foolmeter.evaluation.figures import Clean
 from foolmeter.evaluation.metrics import Metrics
 from foolmeter.runtime.devices import full_precision
@@ -43,16 +43,16 @@ class AuditedModel(ModelUnderAttack):
     def __init__(
         self,
         setup: AuditSetup,
-        checked: CheckedModel,
+        gradients: Gradients,
         store: Store,
         defence: str | None = None,
         front: Front | None = None,
         data: Samples | None = None,
     ) -> None:
-        super().__init__(setup, checked, data)
+        super().__init__(setup, gradients, data)
         self.store, self.defence, self.front = store, defence, front
         draws = [self.votes, self.options.seed] if self.votes > 1 else None
-        self.key = key_of(__version__, checked.key, self.data.key, draws)
+        self.key = key_of(__version__, self.checked.key, self.data.key, draws)
         self.seconds_per_input = math.inf
         self._unit_radii: dict[Constraint, np.ndarray] = {}
 
@@ -94,7 +94,7 @@ class AuditedModel(ModelUnderAttack):
     def on_sample(self, positions: Rows) -> "AuditedModel":
         """Return the same model with only some of the inputs."""
         some = self.data.take(positions)
-        return AuditedModel(self.setup, self.checked, self.store, self.defence, self.front, some)
+        return AuditedModel(self.setup, self.gradients, self.store, self.defence, self.front, some)
 
     @cached_property
     def curve_positions(self) -> Rows:

@@ -1,14 +1,20 @@
-"""Store what a report shows of each run besides its figures: examples, and the substitute."""
+"""Store what a report shows of each run besides its figures: examples, maps and the substitute."""
 
 from typing import Any
 
 import numpy as np
+import torch
 
+from foolmeter.attacks.ascent import Goal
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.runs import StoredRun
+from foolmeter.core.constraints import Constraint
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Arrays
+from foolmeter.evaluation.checks import probe_positions
 from foolmeter.evaluation.exhibits import INPUTS_THROUGH_LAYERS, exhibit, gather
+from foolmeter.evaluation.results import Sensitivity
+from foolmeter.evaluation.sensitivity import MOST_INPUTS, sensitivity
 from foolmeter.models.classifier import Classifier
 from foolmeter.runtime.journal import Journal
 
@@ -50,3 +56,30 @@ def save_substitute(one: StoredRun) -> str | None:
     name = f"substitutes/{one.run.file_name}-{key_of(one.learnt.key)[:8]}.safetensors"
     substitute.save(one.model.store.root / name)
     return name
+
+
+def has_sensitivity(model: AuditedModel) -> bool:
+    """Return whether the report shows where a model of epochs is weak, which needs its gradients."""
+    return not model.data.domain.is_image and any(not run.black_box for run in model.setup.runs)
+
+
+def most_sensitivity_queries(model: AuditedModel) -> int:
+    return model.gradients.most_queries(2 * min(len(model.data), MOST_INPUTS))
+
+
+def sensitivity_of(model: AuditedModel) -> Sensitivity:
+    """Measure on a sample of the clean epochs where the model's gradient lies."""
+
+    def work(journal: Journal) -> Arrays:
+        rows = np.unique(probe_positions(model.data, MOST_INPUTS))
+        x, labels = (
+            model.data.read(rows).to(model.setup.device),
+            torch.from_numpy(model.before[rows]),
+        )
+        goal = Goal(model.gradients.scorer(journal), labels.to(x.device), model.target)
+        return sensitivity(goal, x, Constraint(model.data.domain, "linf", 1))
+
+    arrays = model.task(f"tasks/sensitivity-{key_of(model.key, model.target)}", work).read()
+    return Sensitivity(
+        **{name: np.round(values.tolist(), 6).tolist() for name, values in arrays.items()}
+    )

@@ -4,21 +4,18 @@ import os
 from dataclasses import dataclass, replace
 
 from foolmeter import __version__
-from foolmeter.attacks import WhiteBox
 from foolmeter.auditing.audited_model import AuditedModel
+from foolmeter.auditing.gradients import Gradients, may_have_gradients
 from foolmeter.auditing.identity import identify
 from foolmeter.auditing.plan import Run
 from foolmeter.auditing.setup import AuditSetup
 from foolmeter.core.errors import InputError
 from foolmeter.core.keys import key_of
 from foolmeter.core.streams import seeded, stream
-from foolmeter.evaluation.checks import CheckedModel, check_model, require_gradients
+from foolmeter.evaluation.checks import CheckedModel, check_model
 from foolmeter.runtime.journal import Journal
 from foolmeter.runtime.store import Store
 from foolmeter.targets.model import Model
-
-# Against a random defence, a success needs a wide margin to hold under draws that it has not seen.
-DRAWS_IF_RANDOM, MARGIN_IF_RANDOM = 4, 3.0
 
 
 @dataclass(frozen=True)
@@ -28,14 +25,15 @@ class CheckSummary:
     content: str
     layout: str
     checked: CheckedModel
-    has_gradients: bool
+    no_gradients: str | None
 
     @classmethod
     def of(cls, model: AuditedModel) -> "CheckSummary":
         setup = model.setup
         layout = setup.model.layout(setup.data.read([0]))
-        has_gradients = any(not (run.black_box or run.replayed) for run in setup.runs)
-        return cls(_content(setup), layout, model.checked.of(Model("", len)), has_gradients)
+        return cls(
+            _content(setup), layout, model.checked.of(Model("", len)), model.gradients.missing
+        )
 
     def applied_to(self, setup: AuditSetup) -> CheckedModel:
         """Return the findings about this process's copy of the model, which must be the same."""
@@ -53,17 +51,19 @@ def open_models(
 ) -> list[AuditedModel]:
     """Return the model as it was given, and then the model behind each defence."""
     summaries = iter(known or [])
-    checked, store, runs = _check(setup, store, "", next(summaries, None))
-    models = [plain := AuditedModel(replace(setup, runs=runs), checked, store)]
+    gradients, store, runs = _check(setup, store, "", next(summaries, None))
+    models = [plain := AuditedModel(replace(setup, runs=runs), gradients, store)]
     plain.check_attacks()
     for defence in setup.defences:
         defended, front = defence.apply(setup.model, setup.data, setup.device)
         behind = replace(plain.setup, model=defended)
-        if defended.network is None:
+        if not may_have_gradients(defended):
             behind = replace(behind, runs=[run for run in plain.setup.runs if run.black_box])
-        checked, _, runs = _check(behind, store, defence.name, next(summaries, None))
-        runs = _runs_behind(defence.name, plain.setup.runs, runs, checked.random)
-        models.append(AuditedModel(replace(behind, runs=runs), checked, store, defence.name, front))
+        gradients, _, runs = _check(behind, store, defence.name, next(summaries, None))
+        runs = _runs_behind(defence.name, plain.setup.runs, runs)
+        models.append(
+            AuditedModel(replace(behind, runs=runs), gradients, store, defence.name, front)
+        )
         if models[-1].classes != plain.classes:
             raise InputError(
                 f"The defence {defence.name} has other classes than {setup.model.name}."
@@ -73,46 +73,44 @@ def open_models(
 
 def _check(
     setup: AuditSetup, store: Store, role: str, known: CheckSummary | None
-) -> tuple[CheckedModel, Store, list[Run]]:
+) -> tuple[Gradients, Store, list[Run]]:
     """Return the checked model, the store with its ledger, and the runs that are possible on it.
 
     ``role`` keeps a defence's stored work apart from that of any model that answers alike.
     """
     options, model = setup.options, setup.model
     if known:
-        checked, journal, has_gradients = known.applied_to(setup), Journal(), known.has_gradients
+        gradients, journal = (
+            Gradients(known.applied_to(setup), setup.data, known.no_gradients),
+            Journal(),
+        )
     else:
         source = key_of(__version__, role, store.account, model.source_key, setup.data.key)
         journal = store.journal(f"checks-{source}")
         with seeded(stream(options.seed, "checks")):
             checked = check_model(model, setup.data, options.classes, journal, options.batch_size)
             checked = identify(checked, source, store, checked.meter(journal, options.batch_size))
-        has_gradients = check_gradients(setup, checked, journal)
-    runs = [run for run in setup.runs if run.black_box or has_gradients]
-    return checked, store.for_model(checked.key, journal), runs
+        gradients = check_gradients(setup, checked, journal)
+    runs = [run for run in setup.runs if run.black_box or not gradients.missing]
+    return gradients, store.for_model(gradients.checked.key, journal), runs
 
 
-def check_gradients(setup: AuditSetup, checked: CheckedModel, journal: Journal) -> bool:
-    """Return whether white box can run. If it cannot and was asked for, refuse the model."""
-    ceilings = [run for run in setup.runs if not run.black_box]
-    if setup.model.key is None and ceilings:
-        journal.enter(phase="checks", rows=int(checked.reading.form != "labels"))
-        try:
-            require_gradients(checked.reading, setup.data.read([0]), "For white-box, the model")
-        except InputError:
-            if not ceilings[0].comparison:
-                raise
-            return False
-    return True
+def check_gradients(setup: AuditSetup, checked: CheckedModel, journal: Journal) -> Gradients:
+    """Look for the gradients if a run needs them. A model without is refused if it was asked for."""
+    gradients, ceilings = Gradients(checked, setup.data), [r for r in setup.runs if not r.black_box]
+    if ceilings:
+        gradients.check(journal)
+    if gradients.missing and not ceilings[0].comparison:
+        raise InputError(f"{ceilings[0].name} cannot run, because {gradients.missing}")
+    return gradients
 
 
-def _runs_behind(defence: str, plain: list[Run], possible: list[Run], random: bool) -> list[Run]:
+def _runs_behind(defence: str, plain: list[Run], possible: list[Run]) -> list[Run]:
     """Replay each run that was asked for, and run afresh each that can adapt to the defence."""
     runs = [replace(run, replays=n) for n, run in enumerate(plain) if not run.comparison]
     for run in possible:
-        if isinstance(run.attack, WhiteBox) and random:
-            attack = replace(run.attack, draws=DRAWS_IF_RANDOM, margin=MARGIN_IF_RANDOM)
-            runs.append(replace(run, attack=attack))
+        if run.minimises and run.comparison:  # the report gives no distances behind a defence
+            runs.append(run.without_minimising())
         elif not run.black_box or (not run.comparison and (run.attack.asks_label or run.learner)):
             runs.append(run)
     return [replace(run, defence=defence, sweeps_eps=False) for run in runs]

@@ -11,6 +11,7 @@ from foolmeter.attacks.resources import Learner
 from foolmeter.attacks.search.attack import FEWEST_PER_INPUT
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES
 from foolmeter.auditing.attacks import ChosenAttack, choose_attacks
+from foolmeter.auditing.gradients import OPAQUE, may_have_gradients
 from foolmeter.auditing.limits import constraints_for, realistic_variants
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.errors import InputError
@@ -77,6 +78,19 @@ class Run:
         return isinstance(self.attack, Search) and not self.replayed
 
     @property
+    def minimises(self) -> bool:
+        """Whether it looks for each input's smallest perturbation."""
+        return (
+            isinstance(self.attack, Search | WhiteBox)
+            and self.attack.minimise
+            and not self.replayed
+        )
+
+    def without_minimising(self) -> "Run":
+        assert isinstance(self.attack, WhiteBox)
+        return replace(self, attack=replace(self.attack, minimise=False))
+
+    @property
     def asks_label(self) -> bool:
         return self.attack.asks_label and self.per_input > 0
 
@@ -104,8 +118,10 @@ def plan(
     ]
     for run in runs[: len(chosen)]:
         _check_needs(run, options, model, generator)
-    if options.minimise and not any(run.searches for run in runs):
-        raise InputError("--minimise is for per-input attacks, such as guided, and none would run.")
+    if options.minimise and not any(run.minimises for run in runs):
+        raise InputError(
+            "--minimise is for per-input attacks, such as guided or white-box, and none would run."
+        )
     if generator is not None:
         for shape in set(data.shapes):
             generator.check_fits(shape)
@@ -119,20 +135,28 @@ def comparisons(runs: list[Run], options: CheckOptions, model: Model, data: Samp
         run = next(one for one in runs if one.eps_text == runs[-1].eps_text and not one.searches)
         variants = [] if isinstance(run.attack, Noise) else realistic_variants(run.constraint, data)
         added += [replace(run, constraint=variant, sweeps_eps=False) for variant in variants]
-    # On signals the ceiling takes seconds, and a defence's verdict needs it. A user's own module is
-    # otherwise not differentiated once they have listed the attacks that it is to undergo.
-    welcome = model.key is not None or not options.attack or options.defence
-    wanted = options.defence or not data.domain.is_image
-    if (
-        welcome
-        and wanted
-        and model.network
-        and not any(isinstance(r.attack, WhiteBox) for r in runs)
+    if not why_no_ceiling(options, model, data) and not any(
+        isinstance(r.attack, WhiteBox) for r in runs
     ):
-        (ceiling,) = choose_attacks(["white-box"], options)
         sizes = {run.eps_text: run.constraint for run in runs}
-        added += [_run(ceiling, options, *size, runs[0].sweeps_eps) for size in sizes.items()]
+        for text, constraint in sizes.items():
+            # The distances hold for every eps, so they are found once.
+            attack = WhiteBox(minimise=text == runs[-1].eps_text and not options.jitter)
+            (ceiling,) = choose_attacks([attack], options.replace(minimise=False))
+            added.append(_run(ceiling, options, text, constraint, runs[0].sweeps_eps))
     return [replace(run, comparison=True) for run in added]
+
+
+def why_no_ceiling(options: CheckOptions, model: Model, data: Samples) -> str | None:
+    """Say why white box is not added by default, in a sentence that follows "because"."""
+    if not may_have_gradients(model):
+        return OPAQUE.format(name=model.name)
+    # Once the user has listed the attacks, white box is added only where it takes seconds and does
+    # not differentiate their own module, or where a defence's verdict needs it.
+    is_light = not data.domain.is_image and (model.key is not None or model.network is None)
+    if options.attack and not (options.defence or is_light):
+        return "the attacks were listed without it. Add --attack white-box to get one."
+    return None
 
 
 def default_attacks(options: CheckOptions, generator: Generator | None, data: Samples) -> list[str]:
@@ -180,16 +204,17 @@ def _check_needs(
             f"{name} needs --queries-per-input of at least {FEWEST_PER_INPUT}, not "
             f"{run.per_input}: one for the clean label, and the rest to search with."
         )
-    if run.searches and options.jitter:
+    if (run.searches or run.minimises) and options.jitter:
         raise InputError(
             f"{name} fits a perturbation to one exact epoch, which --jitter rules out. "
             "Use substitute or universal."
         )
     if "surrogate" in attack.needs and not options.surrogate:
         raise InputError(f"{name} needs a model that the attacker owns. Name it with --surrogate.")
-    if "gradients" in attack.needs and model.network is None:
+    if "gradients" in attack.needs and not may_have_gradients(model):
         raise InputError(
-            f"{name} needs a differentiable torch module, and {model.name} is not one."
+            f"{name} needs gradients, and {model.name} has none. Give a torch module, a fitted "
+            "pipeline or an ONNX file."
         )
     if "generator" in attack.needs and generator is None:
         raise InputError(f"{name} needs --generator. Train one with 'foolmeter generator'.")

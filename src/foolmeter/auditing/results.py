@@ -7,9 +7,9 @@ from importlib.metadata import version
 import torch
 
 from foolmeter import __version__
-from foolmeter.attacks import Search
 from foolmeter.auditing.audited_model import AuditedModel
-from foolmeter.auditing.plan import Run
+from foolmeter.auditing.illustrations import has_sensitivity, sensitivity_of
+from foolmeter.auditing.plan import Run, why_no_ceiling
 from foolmeter.auditing.run_record import run_result, size_of
 from foolmeter.auditing.runs import StoredRun
 from foolmeter.auditing.verdicts import WorstOutcomes, defence_result, masked_by
@@ -87,6 +87,8 @@ def compile_results(
         device=f"{plain.setup.device}, {threads} threads",
         most_queries=most_queries,
         hints=hints,
+        no_ceiling=_no_ceiling(plain),
+        sensitivity=sensitivity_of(plain) if has_sensitivity(plain) else None,
         id=key_of(tasks, threat.to_json(), [w.to_json() for w in worst_cases], plain.data.subjects),
     )
     return results.replace(inconclusive=gate.why_inconclusive(results), passed=gate.passed(results))
@@ -97,6 +99,12 @@ def versions() -> dict[str, str]:
     """Return the versions of foolmeter, Python and the libraries that decide the figures."""
     libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
     return {"foolmeter": __version__, "python": platform.python_version(), **libraries}
+
+
+def _no_ceiling(model: AuditedModel) -> str | None:
+    if any(not run.black_box for run in model.setup.runs):
+        return None
+    return model.gradients.missing or why_no_ceiling(model.options, model.setup.model, model.data)
 
 
 def _model(audited: AuditedModel) -> ModelDescription:
@@ -141,7 +149,7 @@ def _threat(model: AuditedModel, runs: list[Run]) -> ThreatModel:
         access=options.access or "labels",
         queries=max((run.queries for run in runs if run.learner), default=options.queries),
         queries_per_input=max((run.per_input for run in searches), default=runs[0].per_input),
-        minimise=any(isinstance(run.attack, Search) and run.attack.minimise for run in searches),
+        minimise=any(run.minimises for run in searches),
         surrogates=[one.reading.model.name for one in setup.surrogates],
         generator=None if setup.generator is None else setup.generator.training,
         target=None if model.target is None else model.classes.names[model.target],

@@ -1,22 +1,23 @@
 """Compile one run's entry in the results."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from foolmeter.attacks import Search
 from foolmeter.attacks.registry import settings
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.illustrations import save_substitute, store_exhibit
 from foolmeter.auditing.limits import describe
 from foolmeter.auditing.plan import Run
-from foolmeter.auditing.runs import FinishedRun, StoredRun
+from foolmeter.auditing.runs import EPS_SWEEP, FinishedRun, StoredRun
 from foolmeter.auditing.verdicts import count_doubts
-from foolmeter.core.distortion import summarise
+from foolmeter.core.distortion import TINY, summarise
 from foolmeter.core.entries import Entry
 from foolmeter.core.records import Rows
 from foolmeter.evaluation import searches
+from foolmeter.evaluation.distances import afters_at, whole_range
 from foolmeter.evaluation.figures import Attacked, CurvePoint
 from foolmeter.evaluation.metrics import queries_to_halve
 from foolmeter.evaluation.results import Distortion, Queries, RunResult, Size
@@ -44,6 +45,8 @@ def run_result(stored: StoredRun) -> RunResult:
     if run.searches:
         found["stops"] = dict(Counter(done.column("stop").tolist()))
         found["smallest"] = searches.smallest(done.column)
+    elif done.shards and "smallest" in done.outcomes[0]:
+        found["smallest"] = searches.smallest(done.column).replace(half_fall_at=_half(done, model))
     if run.illustrated:
         found |= {"exhibit": store_exhibit(stored), "substitute": save_substitute(stored)}
     learning_seconds = 0 if run.replayed else done.learnt.seconds
@@ -78,11 +81,25 @@ def _distortion(done: FinishedRun) -> Distortion:
     return Distortion(**summarise({name: done.column(name) for name in names}))
 
 
+def _shares(done: FinishedRun) -> np.ndarray:
+    """Return each input's distance as a multiple of its eps."""
+    return done.column("smallest") / np.maximum(done.column("radius"), TINY)
+
+
+def _half(done: FinishedRun, model: AuditedModel) -> float | None:
+    """Return the least eps at which half of the right answers have fallen, if there is one."""
+    shares, y = _shares(done), model.data.y
+    shares = np.sort(shares[~np.isnan(shares) & (True if y is None else model.before == y)])
+    share = float(shares[(len(shares) - 1) // 2]) if len(shares) else np.inf
+    return share * done.run.constraint.eps if np.isfinite(share) else None
+
+
 def _curves(done: FinishedRun, final: Attacked, model: AuditedModel) -> dict[str, Any]:
-    """Return a run's curves by name. Those of a search follow from its one run on every input."""
+    """Return a run's curves by name. A search's, and those of distances, cover every input."""
     run, eps = done.run, done.run.constraint.eps
-    metrics = (model if run.searches else model.for_curves).metrics
-    untested = done.untested if run.searches else done.untested[model.curve_positions]
+    on_all = run.searches or run.minimises
+    metrics = (model if on_all else model.for_curves).metrics
+    untested = done.untested if on_all else done.untested[model.curve_positions]
 
     def curve(axis: str, afters: dict[Any, Rows], end: float) -> list[CurvePoint]:
         points = {at: metrics.run(after, untested) for at, after in afters.items()} | {end: final}
@@ -93,9 +110,15 @@ def _curves(done: FinishedRun, final: Attacked, model: AuditedModel) -> dict[str
         ]
 
     by_eps = done.by_eps
-    if isinstance(run.attack, Search) and run.attack.minimise and run.sweeps_eps:
+    curves: dict[str, Any] = {}
+    if run.searches and run.minimises and run.sweeps_eps:
         by_eps = searches.afters_by_eps(done.column)
-    curves: dict[str, Any] = {"by_eps": curve("eps", {f * eps: a for f, a in by_eps.items()}, eps)}
+    elif not run.searches and "smallest" in done.outcomes[0]:
+        after = partial(afters_at, shares=_shares(done), before=model.before, target=model.target)
+        by_eps = {factor: after(factor) for factor in EPS_SWEEP if run.sweeps_eps}
+        afters = {factor * eps: after(factor) for factor in whole_range(_shares(done))}
+        curves["by_distance"] = curve("eps", afters, eps)
+    curves["by_eps"] = curve("eps", {factor * eps: one for factor, one in by_eps.items()}, eps)
     if run.searches:
         afters = searches.afters_by_budget(done.column, run.per_input)
         curves["by_queries_per_input"] = curve("queries", afters, run.per_input)

@@ -122,7 +122,7 @@ class StoredRun:
     def curves(self) -> tuple[dict[int, Rows], dict[float, Rows]]:
         """Return the predictions at smaller one-off budgets, and at multiples of eps."""
         run, learnt = self.run, self.learnt
-        if run.searches or run.replayed:
+        if run.searches or run.replayed or run.minimises:
             return {}, {}
         snapshots = learnt.snapshots[:-1] if run.illustrated else []
         resized = {
@@ -164,7 +164,14 @@ class StoredRun:
             means.append(resources.generator and resources.generator.key)
         if uses_all:
             means += [run.per_input, options.access, resources.pool and resources.pool.key]
-        settings = run.attack_key, run.constraint, model.target, run.asks_label, options.seed
+        settings = (
+            run.attack_key,
+            run.minimises,
+            run.constraint,
+            model.target,
+            run.asks_label,
+            options.seed,
+        )
         return key_of(model.key, means, *settings)
 
     def _attack(self, number: int, show: Show, journal: Journal) -> Arrays:

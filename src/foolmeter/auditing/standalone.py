@@ -41,6 +41,8 @@ class AttackResult:
         after: The same for each adversarial input.
         status: ``"fooled"``, ``"held"``, ``"error"`` if the model failed, or ``"untested"`` if
             the attack could not really run on the input. Only ``"held"`` is a sign of robustness.
+        smallest: The norm of the smallest perturbation that fooled, within eps or beyond it, or
+            infinity for none. It is None unless the attack is a search, or white box minimises.
         classes: The label that each class number stands for.
         outcomes: Every array that an audit's shard has, such as ``linf`` and ``l2``.
     """
@@ -52,6 +54,7 @@ class AttackResult:
     before: np.ndarray
     after: np.ndarray
     status: np.ndarray
+    smallest: np.ndarray | None
     classes: tuple[str, ...]
     outcomes: Arrays
 
@@ -88,6 +91,7 @@ def run_alone(attack: Attack, given: AttackOptions) -> AttackResult:
         before=outcomes["before"],
         after=outcomes["after"],
         status=outcomes["status"],
+        smallest=outcomes.get("smallest"),
         classes=model.classes.labels,
         outcomes=outcomes,
     )
@@ -101,8 +105,7 @@ def _open(options: CheckOptions) -> ModelUnderAttack:
     checked = check_model(
         setup.model, setup.data, options.classes, journal, options.batch_size, probes
     )
-    check_gradients(setup, checked, journal)
-    model = ModelUnderAttack(setup, checked)
+    model = ModelUnderAttack(setup, check_gradients(setup, checked, journal))
     model.check_attacks()
     return model
 

@@ -10,9 +10,16 @@ from foolmeter.attacks.substitute.loop import most_snapshots
 from foolmeter.auditing.attacker import Show
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.hints import hints, most_hint_queries
-from foolmeter.auditing.illustrations import most_exhibit_queries, store_exhibit
+from foolmeter.auditing.illustrations import (
+    has_sensitivity,
+    most_exhibit_queries,
+    most_sensitivity_queries,
+    sensitivity_of,
+    store_exhibit,
+)
 from foolmeter.auditing.runs import EPS_SWEEP, StoredRun
 from foolmeter.core import progress
+from foolmeter.evaluation.distances import LENGTHENINGS
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,11 @@ def list_tasks(models: list[AuditedModel], runs: list[StoredRun]) -> list[Task]:
     numbers = {one: number for number, one in enumerate(runs)}
     for one in runs:
         tasks += _tasks_of_run(one, numbers)
+    if has_sensitivity(plain := models[0]):
+        most = most_sensitivity_queries(plain)
+        tasks.append(
+            Task("sensitivity", lambda show: sensitivity_of(plain), most, (tasks[0].name,))
+        )
     return tasks
 
 
@@ -104,30 +116,33 @@ def _tasks_of_run(one: StoredRun, numbers: dict[StoredRun, int]) -> Iterator[Tas
         earlier = shards[number - 1 : number] if in_order else []
         if one.original:
             earlier = [f"shard {numbers[one.original]} {number}"]
-        most = len(batch) * (_most_to_judge(one) + _most_to_attack(one))
+        most = _most_to_judge(one, len(batch)) + len(batch) * _most_to_attack(one)
         yield Task(shards[number], partial(shard, number), most, (*needs, *earlier), run.title)
-    if not (run.replayed or run.searches):
+    if has_curves := not (run.replayed or run.searches or run.minimises):
         points = len(EPS_SWEEP) * run.sweeps_eps
         points += most_snapshots(run.queries) - 1 if run.learner and run.illustrated else 0
-        most = points * len(model.curve_positions) * _most_to_judge(one)
+        most = points * _most_to_judge(one, len(model.curve_positions))
         yield Task(
             f"curves {numbers[one]}", lambda show: one.failure or one.curves(), most, (*needs,)
         )
     if run.illustrated:
         most, after = (
             most_exhibit_queries(model),
-            (*shards, *[f"curves {numbers[one]}"] * (not run.searches)),
+            (*shards, *[f"curves {numbers[one]}"] * has_curves),
         )
         yield Task(f"exhibit {numbers[one]}", lambda show: store_exhibit(one), most, after)
 
 
-def _most_to_judge(one: StoredRun) -> int:
-    """Return the most rows for one adversarial input: the judge's, and any of white box."""
-    run, votes = one.run, one.model.votes
-    judging = 2 * votes if votes > 1 else 1
-    if isinstance(run.attack, WhiteBox) and not run.replayed:
-        return judging + run.attack.steps * run.attack.ascent.draws(run.constraint)
-    return judging
+def _most_to_judge(one: StoredRun, inputs: int) -> int:
+    """Return the most rows for some adversarial inputs: the judge's, and any of white box."""
+    run, model = one.run, one.model
+    judging = inputs * (2 * model.votes if model.votes > 1 else 1)
+    if not isinstance(run.attack, WhiteBox) or run.replayed:
+        return judging
+    passes = inputs * model.adapted(run.attack).most_passes(run.constraint)
+    return (
+        judging + inputs * len(LENGTHENINGS) * run.minimises + model.gradients.most_queries(passes)
+    )
 
 
 def _most_to_attack(one: StoredRun) -> int:

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from foolmeter.attacks import WhiteBox
 from foolmeter.attacks.registry import is_built_in
 from foolmeter.attacks.resources import AttackerResources
 from foolmeter.auditing.attacks import blaming
+from foolmeter.auditing.gradients import Gradients
 from foolmeter.auditing.setup import AuditSetup
 from foolmeter.core import progress
 from foolmeter.core.errors import InputError, ModelError
@@ -18,7 +20,6 @@ from foolmeter.core.meter import Meter
 from foolmeter.core.records import FAILED, Arrays, Rows
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
-from foolmeter.evaluation.checks import CheckedModel
 from foolmeter.evaluation.judge import VOTES_IF_RANDOM, Judge
 from foolmeter.evaluation.surrogates import as_surrogate, matched_to
 from foolmeter.evaluation.untested import Doubts, statuses
@@ -34,15 +35,17 @@ class ModelUnderAttack:
     Attributes:
         setup: The options, and what was loaded for them.
         checked: The model, and what the checks found.
+        gradients: The way to its gradients, for white box.
         data: The inputs that are attacked. Their labels are the model's class numbers.
         batches: The positions in ``data`` of each batch.
         votes: How often the judge asks about each input.
     """
 
     def __init__(
-        self, setup: AuditSetup, checked: CheckedModel, data: Samples | None = None
+        self, setup: AuditSetup, gradients: Gradients, data: Samples | None = None
     ) -> None:
-        self.setup, self.checked, self.options = setup, checked, setup.options
+        self.setup, self.gradients, self.options = setup, gradients, setup.options
+        self.checked = checked = gradients.checked
         if self.options.access == "scores" and checked.reading.form == "labels":
             raise InputError(
                 f"{setup.model.name} returns labels only, so there are no scores for --access "
@@ -80,6 +83,11 @@ class ModelUnderAttack:
     def before(self) -> Rows:
         """The model's prediction for each clean input."""
         return self.predict_clean(self.judge(Journal()))
+
+    def adapted(self, attack: WhiteBox) -> WhiteBox:
+        """Return white box with the settings that this model's way of answering calls for."""
+        attack = attack.against_random() if self.votes > 1 else attack
+        return attack if self.checked.scores_agree else attack.against_threshold()
 
     def meter(self, journal: Journal) -> Meter:
         """Return a way to the model that counts its rows in ``journal``."""

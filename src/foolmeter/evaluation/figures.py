@@ -91,8 +91,11 @@ class Smallest(Entry):
         found: The number of inputs for which one was found.
         least: The smallest of all.
         median: The median over all inputs. It is None if half or more were never fooled.
+        half_fall_at: For white box, the eps at which half of the right answers have fallen, or half
+            of all answers if there are no labels. It is in the same terms as the run's eps.
     """
 
     found: int
     least: float | None
     median: float | None
+    half_fall_at: float | None = None

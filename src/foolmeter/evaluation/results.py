@@ -78,7 +78,8 @@ class RunResult(Attacked, Size):
         by_queries_per_input: Its figures at smaller budgets for each input.
         queries_to_halve: The one-off queries that halved the model's margin over chance.
         stops: For a search, how many inputs ended for each reason.
-        smallest: For a search, the smallest perturbations that fooled.
+        smallest: For a search, or white box that minimises, the smallest perturbations that fooled.
+        by_distance: For white box that minimises, its figures over the whole range of eps.
         seconds: The time that it took.
         adversarial: The files in the audit's folder that hold its adversarial inputs.
         exhibit: The file behind its pictures.
@@ -98,6 +99,7 @@ class RunResult(Attacked, Size):
     by_eps: Sequence[CurvePoint] = ()
     by_queries: Sequence[CurvePoint] = ()
     by_queries_per_input: Sequence[CurvePoint] = ()
+    by_distance: Sequence[CurvePoint] = ()
     queries_to_halve: int | None = None
     stops: Counts = Counts()
     smallest: Smallest | None = None
@@ -168,6 +170,20 @@ class HardeningFigures(Entry):
 
     clean: Clean
     attacked: WorstCase
+
+
+class Sensitivity(Entry):
+    """Where the gradient of a model of epochs lies. Each list of shares sums to 1.
+
+    Attributes:
+        by_channel: Each channel's share of the gradient's absolute values.
+        by_frequency: Each frequency's share of its power.
+        cycles_per_sample: Those frequencies. Multiply them by the sampling rate for Hz.
+    """
+
+    by_channel: list[float]
+    by_frequency: list[float]
+    cycles_per_sample: list[float]
 
 
 class ModelDescription(Entry):
@@ -245,6 +261,8 @@ class AuditResults(Described):
         most_queries: The most rows that were foretold.
         inputs_on_curves: How many inputs the further points of the curves were judged on.
         hints: Signs that the model expects another scaling or order of classes.
+        no_ceiling: Why white box did not run, if it did not.
+        sensitivity: For epochs, where the model is weak, if white box ran.
         inconclusive: Why there is no verdict, if there is none.
         passed: Whether the model met ``fail_under``, if that was given.
     """
@@ -269,8 +287,21 @@ class AuditResults(Described):
     versions: Mapping[str, str]
     device: str
     id: str
+    no_ceiling: str | None = None
+    sensitivity: Sensitivity | None = None
     inconclusive: str | None = None
     passed: bool | None = None
+
+    @property
+    def ceiling(self) -> RunResult | None:
+        """The strongest white-box run at the largest eps, on the model as it was given."""
+        runs = self.undefended_runs + self.undefended_comparisons
+        found = [
+            r for r in runs if not r.black_box and r.eps_text == self.undefended_runs[-1].eps_text
+        ]
+        return max(
+            (r for r in found if r.success is not None), key=lambda r: r.success or 0, default=None
+        )
 
     @property
     def undefended_runs(self) -> list[RunResult]:

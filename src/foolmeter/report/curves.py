@@ -12,7 +12,7 @@ from foolmeter.evaluation.results import (
     AuditResults,
 )
 from foolmeter.report.drawing import Picture, embedded
-from foolmeter.report.wording import NORM_NAMES, all_runs, readable_unit, size
+from foolmeter.report.wording import all_runs, eps_axis, size
 
 QUERY_CURVES = {
     "by_queries": (
@@ -100,12 +100,7 @@ def by_eps(results: AuditResults, colours: dict[str, str]) -> Picture | None:
     for name, points in curves.items():
         if points:
             _plot(axes, name, points, "eps", colours[name])
-    scale, unit = readable_unit(results)
-    if largest.relative:
-        scale, unit = 100, "% of each input's norm"
-    elif results.data.kind == "images" and largest.norm == "linf":
-        scale, unit = 255, "grey levels"
+    scale, label = eps_axis(largest, results)
     ticks = {eps: f"{scale * eps:.3g}" for eps in sizes}
-    label = f"{NORM_NAMES[largest.norm]} eps ({unit or 'data units'})"
     caption = f"Each attack at its full budget, made afresh for each size. {_bands(results)}"
     return Picture("Success against eps", caption, _finish(figure, axes, label, ticks))

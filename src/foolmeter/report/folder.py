@@ -61,6 +61,11 @@ class Report(Saved):
         return self.findings.defences
 
     @property
+    def ceiling(self) -> RunResult | None:
+        """White box at the largest eps, if it ran. ``findings.no_ceiling`` says why it did not."""
+        return self.findings.ceiling
+
+    @property
     def clean(self) -> Clean:
         """How the model does on the clean inputs."""
         return self.findings.clean

@@ -11,6 +11,7 @@ from foolmeter.evaluation.results import (
     AuditResults,
 )
 from foolmeter.report import (
+    ceiling_figures,
     curves,
     defences,
     drawing,
@@ -58,9 +59,11 @@ def comparison_page(audits: dict[str, AuditResults]) -> str:
 
 def _pictures(results: AuditResults, folder: Path) -> Iterator[Picture | None]:
     colours = drawing.colours([run.attack for run in results.undefended_runs])
+    yield ceiling_figures.by_distance(results)
     yield curves.by_queries(results, colours, "by_queries_per_input")
     yield curves.by_queries(results, colours, "by_queries")
     yield curves.by_eps(results, colours)
+    yield ceiling_figures.weak_spots(results)
     largest = results.undefended_runs[-1].eps_text
     runs = [run for run in results.undefended_runs if run.eps_text == largest and run.exhibit]
     runs.sort(key=lambda run: (run.attack == "noise", not run.black_box, -(run.flip_rate or 0)))

@@ -2,27 +2,28 @@
 
 from foolmeter.evaluation.gate import model_errors, why_inconclusive
 from foolmeter.evaluation.results import AuditResults, RunResult, Size, WorstCaseAtEps
-from foolmeter.report.wording import NORM_NAMES, length, percent, size
+from foolmeter.report.wording import NORM_NAMES, eps_in_words, length, percent, size
 
 NO_PROOF = "A failed attack proves no robustness: a stronger one may exist."
 FAR_AHEAD = 0.2
 
 
 def headline_case(results: AuditResults) -> WorstCaseAtEps | None:
-    """The worst case at the largest eps, unless the audit is inconclusive."""
+    """Return the worst case at the largest eps, unless the audit is inconclusive."""
     return None if why_inconclusive(results) else results.worst_case[-1]
 
 
 def findings(results: AuditResults) -> list[str]:
-    """The verdict in sentences. The first can stand alone."""
+    """Return the verdict in sentences. The first can stand alone."""
     worst, clean, kind = headline_case(results), results.clean, results.data.kind
     if worst is None:
         verdict = f"The audit is inconclusive, because {why_inconclusive(results)}."
         return [verdict, *_references(results, results.undefended_runs[-1])]
     runs = [run for run in results.undefended_runs if run.eps_text == worst.eps_text]
     runs = [run for run in runs if run.attack in worst.attacks]
-    best = max(runs, key=lambda run: run.success or 0)
-    sentences = [*filter(None, [ceiling_warning(results)]), _headline(worst, best, results)]
+    best = max([run for run in runs if run.black_box] or runs, key=lambda run: run.success or 0)
+    sentences = [*filter(None, [ceiling_warning(results)]), _headline(worst, runs, results)]
+    sentences += filter(None, [half_fall(results)])
     if (robust := worst.robust_balanced_accuracy) is not None:
         at_most = worst.robust_balanced_accuracy_at_most or robust
         sentences.append(
@@ -38,7 +39,7 @@ def findings(results: AuditResults) -> list[str]:
             f"The strongest single attack, {best.attack}, {does} {percent(best.success)} "
             f"with {_cost(best)}."
         )
-    medians = [run.smallest.median for run in runs if run.smallest]
+    medians = [run.smallest.median for run in runs if run.smallest and run.black_box]
     if results.threat.minimise and (found := [one for one in medians if one]):
         least = length(min(found), results, worst.norm)
         sentences.append(
@@ -48,7 +49,7 @@ def findings(results: AuditResults) -> list[str]:
 
 
 def ceiling_warning(results: AuditResults) -> str | None:
-    """A sentence to open with, if a white box that is outside the verdict does far more harm."""
+    """Return a sentence to open with, if a white box that is outside the verdict does far more harm."""
     if (worst := headline_case(results)) is None:
         return None
     least = results.fail_under or 0
@@ -67,7 +68,7 @@ def ceiling_warning(results: AuditResults) -> str | None:
 
 
 def gate_message(results: AuditResults) -> str:
-    """What ``--fail-under`` decided, and why."""
+    """Say what ``--fail-under`` decided, and why."""
     if errors := model_errors(results):
         return f"The model failed on {errors:,} inputs, so it cannot pass --fail-under."
     if (worst := headline_case(results)) is None:
@@ -79,15 +80,31 @@ def gate_message(results: AuditResults) -> str:
     return f"{text} {NO_PROOF}" if robust >= least else text
 
 
-def _headline(worst: WorstCaseAtEps, best: RunResult, results: AuditResults) -> str:
-    who = "An attacker" if best.black_box else "An attacker with the model's gradients"
-    count, kind = results.clean.n, results.data.kind
-    within = f"with perturbations within {size(worst, results)}"
+def half_fall(results: AuditResults) -> str | None:
+    """Say at which eps half of the right answers fall, if white box has found the distances."""
+    run = results.ceiling
+    if run is None or run.smallest is None or "half_fall_at" not in run.smallest:
+        return None
+    answers = "answers" if results.clean.accuracy is None else "right answers"
+    if (eps := run.smallest.half_fall_at) is None:
+        return f"Gradients found no perturbation of any size for half of the {answers}."
+    return f"Under gradients, half of the {answers} fall at {eps_in_words(eps, run, results)}."
+
+
+def _headline(worst: WorstCaseAtEps, runs: list[RunResult], results: AuditResults) -> str:
+    """Set the attacker who can only query beside the ceiling, or else give whichever there is."""
+    count, kind, rate = results.clean.n, results.data.kind, percent(worst.success)
+    does = f"changes {rate} of this model's predictions on {count:,} {kind}"
     if worst.is_targeted:
-        target, rate = results.threat.target, percent(worst.target_rate)
-        return f"{who} makes this model answer {target} on {rate} of the other {kind}, {within}."
-    rate = percent(worst.flip_rate)
-    return f"{who} changes {rate} of this model's predictions on {count:,} {kind}, {within}."
+        does = f"makes this model answer {results.threat.target} on {rate} of the other {kind}"
+    does += f", with perturbations within {size(worst, results)}"
+    if any(not run.black_box for run in runs):
+        querying = [run.success or 0 for run in runs if run.black_box and run.attack != "noise"]
+        beside = f" By queries alone, it is {percent(max(querying))}." if querying else ""
+        return f"An attacker with the model's gradients {does}.{beside}"
+    if (ceiling := results.ceiling) is None or ceiling_warning(results):
+        return f"An attacker {does}."
+    return f"An attacker {does}. With the model's own gradients, it is {percent(ceiling.success)}."
 
 
 def _cost(run: RunResult) -> str:
@@ -122,7 +139,10 @@ def _references(results: AuditResults, at: Size) -> list[str]:
         if run.attack == "noise":
             sentences.append(f"Random noise of the same size {does} {rate}.")
         elif not run.black_box:
-            sentences.append(f"White box, which has the model's own gradients, {does} {rate}.")
+            if headline_case(results) is None:
+                sentences.append(f"White box, which has the model's own gradients, {does} {rate}.")
         elif run.limits != at.limits:
             sentences.append(f"Limited to {run.limits}, {run.attack} {does} {rate}.")
+    if results.no_ceiling:
+        sentences.append(f"There is no white-box ceiling, because {results.no_ceiling}")
     return sentences

@@ -1,5 +1,6 @@
 """How figures and names are written, on the page and in the terminal alike."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -72,6 +73,27 @@ def length(value: float | None, results: AuditResults, norm: str) -> str:
     if results.data.kind == "images" and norm == "linf":
         return f"{255 * value:.3g}/255"
     return amount(value, results)
+
+
+def eps_in_words(eps: float, size: Size, results: AuditResults) -> str:
+    """Write an eps in the terms of a run's own, and for epochs in standard deviations as well."""
+    if size.relative:
+        return f"{100 * eps:.3g}% of their {NORM_NAMES[size.norm]} norm"
+    text = "an L2 norm of " * (size.norm == "l2") + length(eps, results, size.norm)
+    if not results.data.std:
+        return text
+    values = math.prod(results.data.shape) if size.norm == "l2" else 1
+    return f"{text}, or {eps / (results.data.std * values**0.5):.2g}sd"
+
+
+def eps_axis(size: Size, results: AuditResults) -> tuple[float, str]:
+    """Return a factor for values of eps on a plot, and the label of that axis."""
+    scale, unit = readable_unit(results)
+    if size.relative:
+        scale, unit = 100, "% of each input's norm"
+    elif results.data.kind == "images" and size.norm == "linf":
+        scale, unit = 255, "grey levels"
+    return scale, f"{NORM_NAMES[size.norm]} eps ({unit or 'data units'})"
 
 
 def run_name(run: RunResult) -> str:

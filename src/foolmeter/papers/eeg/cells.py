@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 import torch
 
 from foolmeter.attacks.base import Threat
-from foolmeter.attacks.references import Noise, WhiteBox
+from foolmeter.attacks.noise import Noise
 from foolmeter.attacks.substitute.attack import Substitute, ViaSubstitute
 from foolmeter.attacks.substitute.loop import FEWEST_QUERIES
+from foolmeter.attacks.white_box.attack import WhiteBox
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import Record
 from foolmeter.core.streams import seeded, stream

@@ -1,0 +1,1 @@
+"""The attack that has the audited model's own gradients, and so gives the ceiling."""
