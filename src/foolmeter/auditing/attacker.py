@@ -101,7 +101,7 @@ class Attacker:
         judge: Judge,
         rng: torch.Generator,
     ) -> Arrays:
-        """Judge each input's smallest perturbation where that is within eps, and else ``change``."""
+        """Judge each input's smallest perturbation if it is within eps, and else ``change``."""
         constraint, target = self.run.constraint, self.model.target
 
         def fools(rows: Tensor, after: Tensor) -> Tensor:

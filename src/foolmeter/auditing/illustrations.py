@@ -59,7 +59,7 @@ def save_substitute(one: StoredRun) -> str | None:
 
 
 def has_sensitivity(model: AuditedModel) -> bool:
-    """Return whether the report shows where a model of epochs is weak, which needs its gradients."""
+    """Return whether the report shows where a model is weak. That needs epochs and gradients."""
     return not model.data.domain.is_image and any(not run.black_box for run in model.setup.runs)
 
 

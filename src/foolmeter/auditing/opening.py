@@ -96,7 +96,7 @@ def _check(
 
 
 def check_gradients(setup: AuditSetup, checked: CheckedModel, journal: Journal) -> Gradients:
-    """Look for the gradients if a run needs them. A model without is refused if it was asked for."""
+    """Look for gradients if a run needs them, and refuse a model without if it was asked for."""
     gradients, ceilings = Gradients(checked, setup.data), [r for r in setup.runs if not r.black_box]
     if ceilings:
         gradients.check(journal)

@@ -10,6 +10,7 @@ import numpy as np
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.runs import FinishedRun
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.entries import Counts
 from foolmeter.core.records import FAILED, Rows
 from foolmeter.evaluation.gate import too_many_untested
 from foolmeter.evaluation.results import DefenceResult, DefenceVerdict, SubjectResult, WorstCase
@@ -86,7 +87,7 @@ class WorstOutcomes:
             yield done.run.constraint.scaled(factor), after
 
 
-def count_doubts(runs: list[FinishedRun], flipped: np.ndarray) -> tuple[int, dict[str, int]]:
+def count_doubts(runs: list[FinishedRun], flipped: np.ndarray) -> tuple[int, Counts]:
     """Of the inputs that are not ``flipped``, count the errors, and the untested by reason."""
     reasons, errors = np.full(len(flipped), "", dtype=object), np.zeros_like(flipped)
     for done in runs:
@@ -94,7 +95,7 @@ def count_doubts(runs: list[FinishedRun], flipped: np.ndarray) -> tuple[int, dic
         reasons = np.where(reasons == "", own, reasons)
         errors |= done.column("status") == "error" if done.shards else done.learnt.with_errors
     counts = Counter(reasons[~flipped].tolist())
-    return int((errors & ~flipped).sum()), {one: counts[one] for one in UNTESTED if counts[one]}
+    return int((errors & ~flipped).sum()), Counts(**{one: counts[one] for one in UNTESTED if counts[one]})
 
 
 def defence_result(model: AuditedModel, runs: list[FinishedRun]) -> DefenceResult:

@@ -1,11 +1,15 @@
-"""The figures that need white box: accuracy over the whole range of eps, and where a model is weak."""
+"""Draw what needs white box: accuracy over the whole range of eps, and where a model is weak."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from foolmeter.evaluation.results import AuditResults
+from foolmeter.evaluation.results import AuditResults, WorstCaseAtEps
+from foolmeter.evaluation.figures import CurvePoint
 from foolmeter.report.drawing import ALERT, GREY, INK, Picture, embedded
 from foolmeter.report.verdict import half_fall
 from foolmeter.report.wording import eps_axis
@@ -24,13 +28,13 @@ def by_distance(results: AuditResults) -> Picture | None:
     queried = [
         w for w in results.worst_case if w.relative == run.relative and run.attack not in w.attacks
     ]
-    for points, style in [
-        (run.by_distance, {"color": INK, "label": "white box"}),
-        (queried, {"color": ALERT, "label": "queries alone", "marker": "o", "linestyle": ""}),
-    ]:
+    def plot(points: Sequence[CurvePoint | WorstCaseAtEps], **style: Any) -> None:
         held = [p.robust_balanced_accuracy if labelled else 1 - (p.flip_rate or 0) for p in points]
-        if points:
-            axes.plot([scale * p.eps for p in points], held, clip_on=False, **style)  # type: ignore[arg-type]
+        axes.plot([scale * p.eps for p in points], np.array(held, float), clip_on=False, **style)
+
+    plot(run.by_distance, color=INK, label="white box")
+    if queried:
+        plot(queried, color=ALERT, label="queries alone", marker="o", linestyle="")
     axes.axvline(scale * run.eps, color=GREY, linestyle=":", label="audited eps")
     axes.set(xscale="log", xlabel=label, ylabel=name, ylim=(0, 1))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

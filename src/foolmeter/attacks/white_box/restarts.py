@@ -82,7 +82,7 @@ class Restarts:
         return self._best
 
     def _try_rivals(self, rows: Tensor) -> tuple[Tensor | None, Tensor]:
-        """Return ``(rows, k)`` rival classes if there is a choice, and the margin reached on each."""
+        """Return ``(rows, k)`` rival classes if there is a choice, and the margin on each."""
         goal, x = self._goal.take(rows), self._x[rows]
         if not self._has_rivals:
             return None, self._margins[rows, None]
