@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from foolmeter.models.generator import load_generator as load_generator
     from foolmeter.report.folder import Report as Report
     from foolmeter.report.folder import load_report as load_report
+    from foolmeter.targets.twins.registry import register_twin as register_twin
     from foolmeter.training.classifier import train as train
     from foolmeter.training.generator import train_generator as train_generator
 
@@ -45,6 +46,7 @@ _HOMES = {
     "load_generator": "models.generator",
     "Report": "report.folder",
     "load_report": "report.folder",
+    "register_twin": "targets.twins.registry",
 }
 
 

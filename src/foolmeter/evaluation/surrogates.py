@@ -20,18 +20,28 @@ from foolmeter.evaluation.checks import (
     require_gradients,
 )
 from foolmeter.evaluation.diagnosis import MOST_CLASSES, best_matching
+from foolmeter.evaluation.twins import NoTwinError, checked_twin, may_have_twin
 from foolmeter.runtime.journal import Journal
 from foolmeter.targets.classes import find, index_of
-from foolmeter.targets.model import Model
+from foolmeter.targets.loading import Loading
+from foolmeter.targets.model import Model, TorchModel
+from foolmeter.targets.onnx_file import load_onnx
 from foolmeter.targets.reading import Reading
+from foolmeter.targets.twins.sources import OnnxSource
 
-INPUTS_AT_ONCE = 16
+INPUTS_AT_ONCE, TWIN_PROBES = 16, 8
 
 
 def check_surrogate(model: Model, data: Samples) -> CheckedModel:
-    """Check that a model is differentiable and takes ``data``."""
-    if model.network is None:
-        raise InputError(f"A surrogate must be a torch module, and {model.name} is not one.")
+    """Check that a model takes ``data``, and is differentiable or has a twin that is."""
+    if model.network is None and not may_have_twin(model):
+        raise InputError(
+            "A surrogate must be a torch module, a fitted pipeline or an ONNX file, and "
+            f"{model.name} is none of those."
+        )
+    if isinstance(source := model.source, OnnxSource) and model.input_scale is None:
+        # The attacker sees the scores of its own file, whatever its access to the audited model.
+        model = load_onnx(source.path, Loading(torch.device("cpu"), False, True, source.output))
     model.adapt_to(data)
     unlabelled = replace(data, y=None, classes=None)
     probes = min(PROBES, len(data))
@@ -39,9 +49,22 @@ def check_surrogate(model: Model, data: Samples) -> CheckedModel:
         checked = check_model(model, unlabelled, (), Journal(), PROBES, probes)
     except ModelError as error:
         raise InputError(f"The surrogate cannot take this data. {error}") from error
+    if model.network is None:
+        return _with_twin(checked, data.read(probe_positions(data, TWIN_PROBES)))
     if model.key is None:
         require_gradients(checked.reading, data.read([0]), "A surrogate")
     return checked
+
+
+def _with_twin(checked: CheckedModel, x: Tensor) -> CheckedModel:
+    """Put a surrogate's twin in its place."""
+    model = checked.reading.model
+    try:
+        twin = checked_twin(checked, x, Journal())
+    except NoTwinError as error:
+        raise InputError(f"{model.name} cannot be a surrogate, because {error}") from error
+    differentiable = replace(model, function=TorchModel(twin), predict=None, source=None)
+    return replace(checked, reading=Reading(differentiable, checked.reading.classes, "logits"))
 
 
 def as_surrogate(checked: CheckedModel, classes: Classes | None) -> Surrogate:

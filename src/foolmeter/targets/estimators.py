@@ -17,6 +17,7 @@ from foolmeter.core.samples import Classes
 from foolmeter.targets.fingerprint import fingerprint
 from foolmeter.targets.model import Model
 from foolmeter.targets.scores import multi_label_error, one_vs_rest
+from foolmeter.targets.twins.sources import EstimatorSource
 
 LIBRARIES = ("sklearn", "pyriemann", "skorch", "braindecode", "imblearn")
 # The classes whose `predict` is the class with the largest score, so that one call gives both.
@@ -24,7 +25,7 @@ LARGEST_SCORE_WINS = {
     *("LinearClassifierMixin", "_RidgeClassifierMixin", "DiscriminantAnalysisPredictionMixin"),
     *("QuadraticDiscriminantAnalysis", "_BaseNB", "MLPClassifier", "CalibratedClassifierCV"),
     *("BaseDecisionTree", "ForestClassifier", "GradientBoostingClassifier", "AdaBoostClassifier"),
-    *("HistGradientBoostingClassifier", "KNeighborsClassifier", "MDM", "FgMDM"),
+    *("HistGradientBoostingClassifier", "KNeighborsClassifier"),
     *("NeuralNetClassifier", "EEGClassifier"),
 }
 SKORCH_STEPS = ("predict_proba", "forward_iter", "evaluation_step", "infer", "get_dataset")
@@ -53,10 +54,11 @@ def from_estimator(name: str, estimator: Any, scores: bool, output: str | None =
         return replace(model, predict=own_decision, source_key=key_of(key, output))
     if output is not None:
         raise InputError(f"--output {output} does not apply to the estimator {name}. Leave it out.")
+    source = EstimatorSource(estimator)
     if scores and (score := _scorer(estimator, final)):
         function = _on_batches(score, estimator)
-        return Model(name, function, own_decision, source_key=key, classes=classes)
-    return Model(name, predict, source_key=key, classes=classes)
+        return Model(name, function, own_decision, source_key=key, classes=classes, source=source)
+    return Model(name, predict, source_key=key, classes=classes, source=source)
 
 
 def classes_of(estimator: Any) -> Classes | None:
@@ -132,6 +134,8 @@ def _largest_score_wins(final: Any) -> bool:
         return False
     if owner == "NeuralNetBinaryClassifier":
         return bool(final.threshold == 0.5)
+    if owner in ("MDM", "FgMDM"):  # in volts, other metrics' probabilities are all equal
+        return final.metric in ("riemann", "logeuclid", "logdet")
     if owner == "BaseSVC":  # with more classes, a tied vote goes to the first of them
         return len(final.classes_) == 2 or bool(final.break_ties)
     # skorch's base class has no decision of its own: its `predict` returns the scores.
@@ -141,11 +145,11 @@ def _largest_score_wins(final: Any) -> bool:
 def _scorer(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray] | None:
     """Return a function that gives one score for each class, if the estimator has scores."""
     offered = [m for m in ("decision_function", "predict_proba") if hasattr(estimator, m)]
-    if _owner(final, "predict") in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
+    if is_thresholded(final):
         return _thresholded(estimator, final)
     if offered[:1] != ["decision_function"]:
         return estimator.predict_proba if offered else None
-    pairwise = any(getattr(one, "decision_function_shape", "") == "ovo" for one in _deciders(final))
+    pairwise = gives_pairs(final)
 
     def decision_values(x: np.ndarray) -> np.ndarray:
         values = np.asarray(estimator.decision_function(x))
@@ -156,6 +160,11 @@ def _scorer(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray] | 
     return decision_values
 
 
+def gives_pairs(final: Any) -> bool:
+    """Say whether a classifier's decision values are one for each pair of classes."""
+    return any(getattr(one, "decision_function_shape", "") == "ovo" for one in _deciders(final))
+
+
 def _deciders(final: Any) -> list[Any]:
     """List an estimator and those whose decision values it passes on, as bagging does."""
     for attribute in ("final_estimator_", "estimator_", "estimator"):
@@ -164,8 +173,13 @@ def _deciders(final: Any) -> list[Any]:
     return [final]
 
 
-def _thresholded(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """Return scores that cross at a threshold classifier's threshold, so a search aims there."""
+def is_thresholded(final: Any) -> bool:
+    """Say whether a classifier only puts a threshold on the scores of another."""
+    return _owner(final, "predict") in ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+
+
+def threshold_of(final: Any) -> tuple[str, float, int]:
+    """Return the method that is thresholded, the threshold, and -1 if it is the first class's."""
     method = final.response_method
     if method == "auto":
         method = "predict_proba" if hasattr(final, "predict_proba") else "decision_function"
@@ -175,7 +189,12 @@ def _thresholded(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarra
     positive = getattr(final, "pos_label", None)
     if hasattr(final, "_curve_scorer"):
         positive = final._curve_scorer._get_pos_label()
-    sign = -1 if positive == final.classes_[0] else 1
+    return method, threshold, -1 if positive == final.classes_[0] else 1
+
+
+def _thresholded(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Return scores that cross at a threshold classifier's threshold, so a search aims there."""
+    method, threshold, sign = threshold_of(final)
 
     def margins(x: np.ndarray) -> np.ndarray:
         values = getattr(estimator, method)(x)
@@ -191,16 +210,21 @@ def _thresholded(estimator: Any, final: Any) -> Callable[[np.ndarray], np.ndarra
 
 def _on_batches(method: Callable[[np.ndarray], Any], estimator: Any) -> Callable[[np.ndarray], Any]:
     """Give a method its batches in the estimator's dtype, and flattened if it was fitted so."""
-    dtype, features = _input_dtype(estimator), getattr(estimator, "n_features_in_", None)
+    dtype = input_dtype(estimator)
 
     def function(x: np.ndarray) -> Any:
-        flat = features == math.prod(x.shape[1:])
+        flat = takes_flat(estimator, x.shape[1:])
         return method((x.reshape(len(x), -1) if flat else x).astype(dtype, copy=False))
 
     return function
 
 
-def _input_dtype(estimator: Any) -> type:
+def takes_flat(estimator: Any, shape: tuple[int, ...]) -> bool:
+    """Say whether an estimator was fitted on inputs of this shape that had been flattened."""
+    return bool(getattr(estimator, "n_features_in_", None) == math.prod(shape))
+
+
+def input_dtype(estimator: Any) -> type:
     """scikit-learn computes in float64, but a skorch net anywhere inside needs its own dtype."""
     if not hasattr(estimator, "get_params"):
         return np.float32

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from foolmeter.core.domain import GREY_LEVELS
 from foolmeter.core.errors import InputError, shape_text
@@ -14,17 +15,17 @@ from foolmeter.core.spatial import resize
 from foolmeter.targets.pixels import with_channels
 
 Declared = tuple[int | None, ...]
-SIGNAL_LAYOUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+SIGNAL_LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "channels × times": lambda x: x,
     "1 × channels × times": lambda x: x[:, None],
     "channels × times × 1": lambda x: x[..., None],
-    "times × channels": lambda x: x.transpose(0, 2, 1),
-    "1 × times × channels": lambda x: x.transpose(0, 2, 1)[:, None],
+    "times × channels": lambda x: x.mT,
+    "1 × times × channels": lambda x: x.mT[:, None],
     "flattened": lambda x: x.reshape(len(x), -1),
 }
-IMAGE_LAYOUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+IMAGE_LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
     "channels first": lambda x: x,
-    "channels last": lambda x: x.transpose(0, 2, 3, 1),
+    "channels last": lambda x: x.permute(0, 2, 3, 1),
     "height × width": lambda x: x[:, 0],
     "flattened": lambda x: x.reshape(len(x), -1),
 }
@@ -58,7 +59,7 @@ class InputSpec:
             shape = (self.channels or shape[0], *(self.sides or shape[1:]))
         elif data.domain.is_image and shape[0] == 3 and wanted in _grey_shapes(shape):
             self.channels, shape = 1, (1, *shape[1:])
-        example = np.broadcast_to(np.uint8(0), (1, *shape))
+        example = torch.empty(1, *shape, device="meta")
         for layout, arrange in (IMAGE_LAYOUTS if data.domain.is_image else SIGNAL_LAYOUTS).items():
             if layout == "height × width" and shape[0] != 1:
                 continue
@@ -76,17 +77,19 @@ class InputSpec:
         for self.layout in self._fitting:  # noqa: B020
             yield self.layout
 
+    def arranged(self, x: Tensor) -> Tensor:
+        """Give a batch the model's layout and range. The gradient ignores rounding to integers."""
+        image, x = x.ndim == 4, with_channels(x, self.channels)
+        if self.sides is not None:
+            x = resize(x, self.sides)
+        if self.dtype.kind in "iu":
+            limits, x = np.iinfo(self.dtype), x * GREY_LEVELS if image else x
+            x = x.detach().round().clamp(float(limits.min), float(limits.max)) + (x - x.detach())
+        return (IMAGE_LAYOUTS if image else SIGNAL_LAYOUTS)[self.layout](x)
+
     def batches(self, x: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
         """Yield each array to send with its number of real rows. Other rows pad a fixed batch."""
-        image = x.ndim == 4
-        if self.channels is not None:
-            x = with_channels(torch.from_numpy(x), self.channels).numpy()
-        if self.sides is not None:
-            x = resize(torch.from_numpy(x), self.sides).numpy()
-        if self.dtype.kind in "iu":
-            limits = np.iinfo(self.dtype)
-            x = np.rint(x * GREY_LEVELS if image else x).clip(limits.min, limits.max)
-        x = (IMAGE_LAYOUTS if image else SIGNAL_LAYOUTS)[self.layout](x)
+        x = self.arranged(torch.from_numpy(x)).numpy()
         size = (self.declared and self.declared[0]) or len(x)
         for start in range(0, len(x), size):
             part = x[start : start + size]

@@ -23,6 +23,7 @@ from foolmeter.targets.outputs import OutputChoice
 from foolmeter.targets.python_file import NamedObject, named_object
 from foolmeter.targets.saved import PICKLED, read_saved
 from foolmeter.targets.timm_models import is_timm_folder, load_timm, rebuild_timm
+from foolmeter.targets.twins.sources import EstimatorSource
 
 ESTIMATOR_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
@@ -110,10 +111,11 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if hasattr(model, "predict"):
         return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        classes = None
+        classes = source = None
         if inspect.ismethod(model) and model.__name__ in ESTIMATOR_METHODS:
             require_classifier(name, model.__self__)
             classes = classes_of(model.__self__)
+            source = EstimatorSource(model.__self__, model.__name__)
         key = key_of(fingerprint(model), loading.output)
         return Model(
             name,
@@ -121,6 +123,7 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
             source_key=key,
             classes=classes,
             choice=OutputChoice(loading.output, loading.scores),
+            source=source,
         )
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "

@@ -18,6 +18,7 @@ from foolmeter.targets.network import TorchModel, TorchModelWithFront
 from foolmeter.targets.outputs import OutputChoice, named_outputs, read_outputs, with_labels
 from foolmeter.targets.pixels import with_channels
 from foolmeter.targets.preprocessing import Preprocessed
+from foolmeter.targets.twins.sources import EstimatorSource, OnnxSource
 
 __all__ = ["Model", "TorchModel"]
 
@@ -44,6 +45,7 @@ class Model:
         recipe: Enough to build the model again, given its weights.
         input_spec: The input that an ONNX file or a server declares.
         choice: Picks the answer if a plain function returns several outputs.
+        source: The estimator or ONNX file, from which a differentiable twin may be built.
     """
 
     name: str
@@ -67,9 +69,11 @@ class Model:
     choice: OutputChoice = field(default_factory=OutputChoice)
     served: bool = False
     input_scale: str | None = None
+    source: EstimatorSource | OnnxSource | None = None
     _factor: float = 1.0
     _channels: int | None = None
     _inner: "Model | None" = None
+    _front: nn.Module | None = None
 
     @classmethod
     def of_module(
@@ -101,9 +105,14 @@ class Model:
         assert self.predict is not None
         return self.predict(self._as_array(x[:, None] if self._planar else x))
 
+    def converted(self, x: Tensor) -> Tensor:
+        """Convert a batch, differentiably, to the unit and the colours that the model takes."""
+        x = with_channels(x, self._channels)
+        return x if self._factor == 1 else x * self._factor
+
     def _as_array(self, x: Tensor) -> np.ndarray:
-        # The product is also a copy, so a function that works in place cannot alter the inputs.
-        return (with_channels(x.detach(), self._channels) * self._factor).cpu().numpy()
+        # A function that works in place must not alter the inputs, so it gets a copy.
+        return self.converted(x.detach()).to("cpu", copy=True).numpy()
 
     @property
     def _planar(self) -> bool:
@@ -129,7 +138,15 @@ class Model:
             _factor=1.0,
             _channels=None,
             _inner=self,
+            _front=front,
         )
+
+    def unwrapped(self) -> tuple[list[Callable[[Tensor], Tensor]], "Model"]:
+        """Undo `behind`: return what a batch passes through first, and the model it reaches."""
+        if self._inner is None or self._front is None:
+            return [], self
+        fronts, innermost = self._inner.unwrapped()
+        return [self.converted, self._front, *fronts], innermost
 
     def layouts(self, x: Tensor) -> Iterator[str]:
         """Switch to each way of laying out a batch in turn. The one last yielded stays in use."""

@@ -20,6 +20,7 @@ from foolmeter.targets.input_spec import InputSpec
 from foolmeter.targets.loading import Loading
 from foolmeter.targets.model import Model
 from foolmeter.targets.outputs import OutputChoice, with_labels
+from foolmeter.targets.twins.sources import OnnxSource
 
 METADATA_KEY = "foolmeter"
 DTYPES = {"float": "float32", "double": "float64"}
@@ -71,7 +72,7 @@ def load_onnx(path: Path, loading: Loading) -> Model:
         parts = []
         for batch, real in input_spec.batches(x):
             raw = dict(zip(names, session.run(names, {inputs[0].name: batch}), strict=True))
-            outputs = {name: _array(values) for name, values in raw.items()}
+            outputs = {name: output_array(values) for name, values in raw.items()}
             names[:] = OutputChoice(loading.output, loading.scores, model.choice.n_classes).names(
                 outputs
             )
@@ -86,10 +87,12 @@ def load_onnx(path: Path, loading: Loading) -> Model:
     model = Model(
         path.name, function, source_key=key, input_spec=input_spec, **_about(session, path)
     )
+    model.source = OnnxSource(path.resolve(), loading.output)
     return model
 
 
-def _array(values: Any) -> np.ndarray:
+def output_array(values: Any) -> np.ndarray:
+    """Convert an output to an array, if it is a list of maps from labels to scores."""
     return np.array([list(row.values()) for row in values]) if isinstance(values, list) else values
 
 
