@@ -32,7 +32,7 @@ class InUnitRange(nn.Module):
         self.network, self.scale = network, scale
 
     def forward(self, x):
-        return self.network((x - 0.5) * self.scale)
+        return self.network((x[:, 0] - 0.5) * self.scale)
 
 
 @cache
@@ -59,7 +59,7 @@ def for_rivals(name):
     network, x, y, unit = problem(name)
     if x.ndim == 4:
         return network, x, y, 1.0
-    return InUnitRange(network, SPAN * unit).eval(), x / (SPAN * unit) + 0.5, y, SPAN
+    return InUnitRange(network, SPAN * unit).eval(), x[:, None] / (SPAN * unit) + 0.5, y, SPAN
 
 
 def robust_accuracy(name, method):
@@ -73,7 +73,7 @@ def robust_accuracy(name, method):
 
     network, x, y, span = for_rivals(name)
     attack = AutoAttack(network, eps=EPS[name] / span, seed=0)
-    attack.attacks_to_run = ["apgd-ce", "apgd-t"][: 1 + (x.ndim == 4)]
+    attack.attacks_to_run = ["apgd-ce", "apgd-t"][: 1 + (span == 1)]
     started = time.process_time()
     adversarial = attack.run_standard_evaluation(x, y)[0]
     seconds = time.process_time() - started
@@ -101,10 +101,10 @@ def median_distance(name, method, norm, steps):
     network, x, _, span = for_rivals(name)
     with torch.no_grad():
         labels = network(x).argmax(1)
-    # FMN's step is the best of three, and DDN starts at the size of the other's answers.
+    # Each rival gets the best of a few step sizes, and is timed for one.
     if method == "FMN":
         order = np.inf if norm == "linf" else 2
-        tried = [fmn(network, x, labels, order, steps=steps, α_init=a / span) for a in (1, 5, 20)]
+        tried = [fmn(network, x, labels, order, steps=steps, α_init=a / span) for a in (1, 10)]
     else:
         tried = [
             ddn(
@@ -113,7 +113,7 @@ def median_distance(name, method, norm, steps):
                 labels,
                 steps=steps,
                 init_norm=a / span,
-                levels=256 if x.ndim == 4 else None,
+                levels=256 if span == 1 else None,
             )
             for a in (1, 3)
         ]

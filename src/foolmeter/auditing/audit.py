@@ -1,15 +1,14 @@
 """Carry out an audit, from its options to its results."""
 
-from foolmeter.attacks import Noise
 from foolmeter.auditing.hints import hints
 from foolmeter.auditing.opening import open_models
 from foolmeter.auditing.results import compile_results
 from foolmeter.auditing.runs import stored_runs
-from foolmeter.auditing.setup import AuditSetup, read_setup
+from foolmeter.auditing.setup import read_setup
 from foolmeter.auditing.sharing import share
 from foolmeter.auditing.tasks import list_tasks, most_queries, run_here
 from foolmeter.core import progress
-from foolmeter.core.errors import InputError, listed
+from foolmeter.core.errors import listed
 from foolmeter.evaluation.results import AuditResults
 from foolmeter.options.audit import AuditOptions
 from foolmeter.runtime.store import Store
@@ -20,8 +19,6 @@ def run_audit(options: AuditOptions, store: Store) -> AuditResults:
     """Do whatever the store lacks, and return the results."""
     workers = WorkerConfig.of(options) if options.wants_workers else None
     setup = read_setup(options)
-    if options.fail_under is not None:
-        _check_gate(setup)
     models = open_models(setup, store)
     plain, runs = models[0], stored_runs(models)
     tasks = list_tasks(models, runs)
@@ -35,14 +32,7 @@ def run_audit(options: AuditOptions, store: Store) -> AuditResults:
         run_here(tasks[1:])
     else:
         share(tasks, models, workers)
-    results = compile_results(models, runs, options, most, causes)
+    results = compile_results(models, runs, most, causes)
     if plain.store.reused:
         progress.say(f"Reused {plain.store.reused} finished tasks from {store.root}.")
     return results
-
-
-def _check_gate(setup: AuditSetup) -> None:
-    if setup.data.y is None:
-        raise InputError(f"--fail-under needs true labels, and {setup.data.name} has none.")
-    if all(type(run.attack) is Noise or run.comparison for run in setup.runs):
-        raise InputError("--fail-under needs an attack, and noise is only the control.")

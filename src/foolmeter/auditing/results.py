@@ -25,7 +25,6 @@ from foolmeter.evaluation.results import (
     ThreatModel,
     WorstCaseAtEps,
 )
-from foolmeter.options.audit import AuditOptions
 
 PHASES = (
     "checks",
@@ -43,13 +42,12 @@ PHASES = (
 def compile_results(
     models: list[AuditedModel],
     runs: list[StoredRun],
-    options: AuditOptions,
     most_queries: int,
     hints: list[str],
 ) -> AuditResults:
     """Measure every run, and give the verdicts. The first model is the one without a defence."""
     plain, by_model = models[0], {m: [r.finished for r in runs if r.model is m] for m in models}
-    asked = [done for done in by_model[plain] if not done.run.comparison]
+    options, asked = plain.options, [done for done in by_model[plain] if not done.run.comparison]
     outcomes = [
         WorstOutcomes(asked, text, plain) for text in dict.fromkeys(r.run.eps_text for r in asked)
     ]

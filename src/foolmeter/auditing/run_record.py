@@ -109,15 +109,15 @@ def _curves(done: FinishedRun, final: Attacked, model: AuditedModel) -> dict[str
             for at in sorted(points)
         ]
 
-    by_eps = done.by_eps
+    by_eps: dict[float, Rows] = done.by_eps
     curves: dict[str, Any] = {}
     if run.searches and run.minimises and run.sweeps_eps:
         by_eps = searches.afters_by_eps(done.column)
     elif not run.searches and "smallest" in done.outcomes[0]:
         after = partial(afters_at, shares=_shares(done), before=model.before, target=model.target)
-        by_eps = {float(factor): after(factor) for factor in EPS_SWEEP if run.sweeps_eps}
-        afters = {factor * eps: after(factor) for factor in whole_range(_shares(done))}
-        curves["by_distance"] = curve("eps", afters, eps)
+        by_eps = {factor: after(factor) for factor in EPS_SWEEP if run.sweeps_eps}
+        whole = {factor * eps: after(factor) for factor in whole_range(_shares(done))}
+        curves["by_distance"] = curve("eps", whole, eps)
     curves["by_eps"] = curve("eps", {factor * eps: one for factor, one in by_eps.items()}, eps)
     if run.searches:
         afters = searches.afters_by_budget(done.column, run.per_input)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import torch
 
+from foolmeter.attacks import Noise
 from foolmeter.auditing.attacks import choose_attacks
 from foolmeter.auditing.defences import ChosenDefence, choose_defences
 from foolmeter.auditing.plan import Run, comparisons, default_attacks, plan
 from foolmeter.auditing.split import DataSplit, all_of, divide
+from foolmeter.core.errors import InputError
 from foolmeter.core.samples import Samples
 from foolmeter.data.load import load_data
 from foolmeter.defences.loading import open_model
@@ -63,6 +65,8 @@ def read_setup(options: CheckOptions, alone: bool = False) -> AuditSetup:
         generator.network.to(device)
     chosen = chosen or choose_attacks(default_attacks(options, generator, data), options)
     runs = plan(chosen, options, model, data, generator)
+    if options.fail_under is not None:
+        _check_gate(data, runs)
     if alone:
         split = all_of(data, options)
     else:
@@ -73,3 +77,10 @@ def read_setup(options: CheckOptions, alone: bool = False) -> AuditSetup:
         check_surrogate(open_model(spec, loading.for_another()), data) for spec in options.surrogate
     ]
     return AuditSetup(options, device, model, data, split, surrogates, generator, defences, runs)
+
+
+def _check_gate(data: Samples, runs: list[Run]) -> None:
+    if data.y is None:
+        raise InputError(f"--fail-under needs true labels, and {data.name} has none.")
+    if all(type(run.attack) is Noise or run.comparison for run in runs):
+        raise InputError("--fail-under needs an attack, and noise is only the control.")

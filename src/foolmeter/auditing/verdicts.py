@@ -95,7 +95,9 @@ def count_doubts(runs: list[FinishedRun], flipped: np.ndarray) -> tuple[int, Cou
         reasons = np.where(reasons == "", own, reasons)
         errors |= done.column("status") == "error" if done.shards else done.learnt.with_errors
     counts = Counter(reasons[~flipped].tolist())
-    return int((errors & ~flipped).sum()), Counts(**{one: counts[one] for one in UNTESTED if counts[one]})
+    return int((errors & ~flipped).sum()), Counts(
+        **{one: counts[one] for one in UNTESTED if counts[one]}
+    )
 
 
 def defence_result(model: AuditedModel, runs: list[FinishedRun]) -> DefenceResult:

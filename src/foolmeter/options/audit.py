@@ -66,8 +66,8 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
     )
 
 
-class CheckOptions(AttackOptions):
-    """Which attacks and defences an audit has."""
+class CheckOptions(AttackOptions, WorkerOptions):
+    """Which attacks and defences an audit has, and what it must show."""
 
     attack: Option[Any, tuple[Any, ...]] = Option(
         f"One of {ATTACK_NAMES}; or your own, as file.py:object. Python also takes objects from "
@@ -116,17 +116,17 @@ class CheckOptions(AttackOptions):
     limit: Option[int | None, int | None] = Option(
         "Audit at most this many inputs.", "N", parsers.count, default=None
     )
-
-
-class AuditOptions(CheckOptions, WorkerOptions):
-    """Where an audit is kept, and what it must show."""
-
-    out: Option[str | Path | None, Path | None] = Option(
-        "The folder to write to. The same audit resumes there.", "DIR", parsers.path, default=None
-    )
     fail_under: Option[float | None, float | None] = Option(
         "Pass only if robust balanced accuracy is shown to be at least this, from 0 to 1.",
         "X",
         parsers.number(lambda value: 0 <= value <= 1, "an accuracy from 0 to 1, such as 0.6"),
         default=None,
+    )
+
+
+class AuditOptions(CheckOptions):
+    """Where an audit is kept."""
+
+    out: Option[str | Path | None, Path | None] = Option(
+        "The folder to write to. The same audit resumes there.", "DIR", parsers.path, default=None
     )

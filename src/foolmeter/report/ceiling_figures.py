@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
 
-from foolmeter.evaluation.results import AuditResults, WorstCaseAtEps
 from foolmeter.evaluation.figures import CurvePoint
+from foolmeter.evaluation.results import AuditResults, WorstCaseAtEps
 from foolmeter.report.drawing import ALERT, GREY, INK, Picture, embedded
 from foolmeter.report.verdict import half_fall
 from foolmeter.report.wording import eps_axis
@@ -28,6 +28,7 @@ def by_distance(results: AuditResults) -> Picture | None:
     queried = [
         w for w in results.worst_case if w.relative == run.relative and run.attack not in w.attacks
     ]
+
     def plot(points: Sequence[CurvePoint | WorstCaseAtEps], **style: Any) -> None:
         held = [p.robust_balanced_accuracy if labelled else 1 - (p.flip_rate or 0) for p in points]
         axes.plot([scale * p.eps for p in points], np.array(held, float), clip_on=False, **style)

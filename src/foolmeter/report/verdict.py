@@ -49,7 +49,7 @@ def findings(results: AuditResults) -> list[str]:
 
 
 def ceiling_warning(results: AuditResults) -> str | None:
-    """Return a sentence to open with, if a white box that is outside the verdict does far more harm."""
+    """Return a sentence to open with, if a white box outside the verdict does far more harm."""
     if (worst := headline_case(results)) is None:
         return None
     least = results.fail_under or 0

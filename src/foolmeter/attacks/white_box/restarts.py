@@ -19,11 +19,12 @@ RIVAL_REACH = 2.5
 FIRST_REACH, SHRINKING = 2.0, 0.93
 # Each try makes a class this much less promising than the others.
 FATIGUE = 0.2
+CURVATURE_WEIGHT = 0.25
 
 
 def most_passes(ascent: Ascent, restarts: int) -> int:
     """Return the most passes through the model that `Restarts` makes for one input."""
-    return ascent.steps * (1 + restarts) + bool(restarts) * (2 + MOST_RIVALS * STEPS_PER_RIVAL)
+    return ascent.steps * (1 + restarts) + bool(restarts) * (3 + MOST_RIVALS * STEPS_PER_RIVAL)
 
 
 def nearest_rivals(goal: Goal, clean: Tensor, attacked: Tensor, most: int) -> Tensor:
@@ -37,7 +38,8 @@ class Restarts:
     """One ascent on every input, a short one towards each rival class, and then random restarts.
 
     An input's *slack* is what its first ascent gained after its first step, plus a tenth of the
-    whole gain. It is small where the model is nearly linear, and a restart could add little.
+    whole gain, plus how much more than a linear model the opposite perturbation gains. It is small
+    where the model is nearly linear, and a restart could add little.
     """
 
     def __init__(
@@ -55,7 +57,7 @@ class Restarts:
         ascent.climb([goal], x, first, rng)
         self._best, self._margins = first.best, first.margins
         clean, one_step = first.history[1], first.history[min(2, len(first.history) - 1)]
-        self._gain = first.margins - clean
+        self._clean, self._gain = clean, first.margins - clean
         self._slack = first.margins - one_step + 0.1 * self._gain
 
     def best(self, restarts: int) -> Tensor:
@@ -64,7 +66,8 @@ class Restarts:
         if not restarts or not len(rows):
             return self._best
         rivals, reached = self._try_rivals(rows)
-        tries, slack = torch.zeros_like(reached), self._slack[rows].clamp_min(TINY)[:, None]
+        tries, slack = torch.zeros_like(reached), self._slack[rows] + self._curvature(rows)
+        slack = slack.clamp_min(TINY)[:, None]
         everyone = torch.arange(len(rows), device=rows.device)
         for number in range(restarts):
             chosen = (reached / slack - FATIGUE * tries).argmax(1)
@@ -75,11 +78,22 @@ class Restarts:
                 break
             pair = going, chosen[going]
             start = self._constraint.draw(self._x[rows[going]], self._rng)
+            start = start if number else self._opposite(rows[going])
             towards = None if rivals is None else rivals[pair]
             found = self._climb(rows[going], towards, self._ascent, start)
             reached[pair] = torch.maximum(reached[pair], found)
             tries[pair] += 1
         return self._best
+
+    def _opposite(self, rows: Tensor) -> Tensor:
+        return self._constraint.project(self._x[rows], -self._best[rows])
+
+    @torch.no_grad()
+    def _curvature(self, rows: Tensor) -> Tensor:
+        """Return how far the margin at the opposite perturbation lies above a straight line."""
+        goal = self._goal.take(rows)
+        opposite = goal.margin(goal.scorer(self._x[rows] + self._opposite(rows)))
+        return CURVATURE_WEIGHT * (opposite - self._clean[rows] + self._gain[rows]).clamp_min(0)
 
     def _try_rivals(self, rows: Tensor) -> tuple[Tensor | None, Tensor]:
         """Return ``(rows, k)`` rival classes if there is a choice, and the margin on each."""
