@@ -10,7 +10,7 @@ import foolmeter
 from foolmeter import InputError
 from foolmeter.core import training
 from foolmeter.core.keys import module_key
-from foolmeter.core.streams import seeded, stream
+from foolmeter.core.streams import seeded, signs, stream
 from tests.toys import audit, problem
 
 
@@ -62,11 +62,15 @@ def test_the_denoiser_learns_to_undo_an_attack_on_signals(loss):
     assert report.runs[1].flip_rate < 0.6 * report.runs[0].flip_rate
 
 
-def test_comdefend_learns_to_rebuild_images_and_needs_no_gradients(shapes_file, shapes_model):
+def test_comdefend_rebuilds_images_without_noise_and_needs_no_gradients(shapes_file, shapes_model):
     network = foolmeter.load_classifier(shapes_model)
     done = harden(lambda x: network(torch.tensor(x)), shapes_file, "comdefend", steps=120, limit=2)
     x = torch.tensor(np.load(shapes_file)["X"][:20]) / 255
-    assert (done.hardened.front(x) - x).square().mean() < 0.5 * x.var()
+    clean = done.hardened.front(x)
+    # A constant has an error of at least the variance, and the identity keeps all of any noise.
+    assert (clean - x).square().mean() < 0.5 * x.var(0, correction=0).mean()
+    noise = 8 / 255 * signs(x.shape, stream(0))
+    assert (done.hardened.front((x + noise).clamp(0, 1)) - clean).norm() < 0.6 * noise.norm()
     assert done.attack == "guided"
 
 
@@ -127,7 +131,8 @@ def test_our_file_and_onnx_stand_alone_in_any_unit(cli, eeg_model, eeg_file, tmp
     for path in (ours, exported):
         alone = audit(path, eeg_file).clean
         assert (alone.n, {alone.accuracy}) == (held_out.clean.n, accuracies)
-        assert audit(path, volts).clean.accuracy == audit(path, data, pool=data).clean.accuracy
+        assert audit(path, volts).clean == alone
+        assert audit(path, volts, pool=data).clean == audit(path, data, pool=data).clean
 
 
 @pytest.mark.parametrize(
