@@ -18,12 +18,13 @@ def two_best(scores: Tensor) -> np.ndarray:
 
 
 def is_rounded(best: Any, second: Any) -> Any:
-    """Whether they came from logits, or from probabilities, with at most two decimals.
+    """Whether the two best log-probabilities came from scores with at most two decimals.
 
-    It takes two numbers, or two arrays.
+    It takes two numbers, or two arrays. A tie alone is no sign of rounding, since an exact model
+    gives one too, for instance on a grey image.
     """
     margin, runner_up = 100 * (best - second), 100 * math.e**second
-    from_logits = _is_whole(margin) & (margin < 100 * LARGEST_MARGIN)
+    from_logits = _is_whole(margin) & (margin > 0.5) & (margin < 100 * LARGEST_MARGIN)
     return from_logits | (_is_whole(runner_up) & (runner_up > 0.5))
 
 
@@ -32,6 +33,7 @@ def _is_whole(value: Any) -> Any:
 
 
 def is_coarse(best: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether they are rounded, or give one class all of the probability."""
+    """Whether the two best log-probabilities are rounded, are tied, or leave the second none."""
     with np.errstate(invalid="ignore"):
-        return is_rounded(best, second) | (np.abs(second - LOG_OF_ZERO) < 0.1)
+        is_tied = _is_whole(margin := 100 * (best - second)) & (margin < 0.5)
+        return is_rounded(best, second) | is_tied | (np.abs(second - LOG_OF_ZERO) < 0.1)

@@ -48,6 +48,8 @@ def is_multi_label(scores: np.ndarray) -> bool:
     """
     if scores.min() < 0 or scores.max() > 1 or scores.sum(1).max() <= 1.1:
         return False
+    if np.abs(scores - 0.5).max() < 0.1:  # These say neither yes nor no to any class.
+        return False
     accepted = (scores > 0.5).sum(1)
     rejects_all = scores.min() < 0.02 and (accepted == 0).mean() >= 0.1
     return bool((accepted > 1).mean() >= 0.05 or rejects_all)
