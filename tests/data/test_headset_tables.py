@@ -134,3 +134,14 @@ def test_a_row_with_too_many_cells_is_named_and_a_second_header_is_skipped(tmp_p
 )
 def test_a_subject_comes_from_the_file_or_its_folders(path, subject):
     assert subject_of(Path("/", path)) == subject
+
+
+def test_a_last_row_that_was_cut_short_is_left_out_but_any_other_is_refused(tmp_path):
+    rows = [f"{n / 256:.6f},{n},{-n},{int(n % 100 == 50)}" for n in range(1000)]
+    path = tmp_path / "stopped.csv"
+    path.write_text("\n".join(["timestamps,C3,C4,Marker", *rows, "3.906250,10"]))
+    found = foolmeter.prepare(path, window="0..0.1")
+    assert found["sfreq"] == 256 and found["X"][:, 0, 0].tolist() == list(range(50, 1000, 100))
+    path.write_text("\n".join(["timestamps,C3,C4,Marker", "0,10", *rows]))
+    with pytest.raises(InputError, match=r"Line 2 .* a blank under C4"):
+        foolmeter.prepare(path)

@@ -246,3 +246,24 @@ def test_labels_csv_is_among_the_files_and_may_not_list_several_labels(tmp_path)
     paths[0].write_text("filename,label\na.png,cat\nb.png,dog\nc.png,cat|dog\n")
     with pytest.raises(InputError, match="multi-label"):
         load_data(tmp_path)
+
+
+def test_a_folder_that_only_wraps_the_class_folders_is_not_a_class(tmp_path):
+    for name in ("cat/a.png", "dog/b.png"):
+        save(tmp_path / "images" / name)
+    with pytest.raises(InputError, match=r"only class.*cat, dog\. Give .*images as the data"):
+        load_data(tmp_path)
+
+
+def test_a_table_of_labels_stands_for_its_folder(tmp_path):
+    save(tmp_path / "a.png")
+    (tmp_path / "labels.csv").write_text("filename,label\na.png,cat\n")
+    assert prepare(tmp_path / "labels.csv")["y"].tolist() == ["cat"]
+
+
+@pytest.mark.parametrize("shape", [(1, 2, 2), (1, 1, 2, 2)])
+def test_bits_give_the_white_of_an_integer_array(shape):
+    x = np.array([0, 16, 2048, 4095], np.uint16).reshape(shape)
+    assert prepare(x, bits=12)["X"].tolist() == [[[[0, 1], [128, 255]]]]
+    with pytest.raises(InputError, match=r"0 to 1023.*--bits"):
+        prepare(x, bits=10)

@@ -31,11 +31,14 @@ def known_fields(name: str, arrays: Mapping[str, Any]) -> dict[str, str]:
     return found
 
 
-def from_arrays(name: str, fields: dict[str, Any], is_eeg: bool = False) -> Samples:
+def from_arrays(
+    name: str, fields: dict[str, Any], is_eeg: bool = False, bits: int | None = None
+) -> Samples:
     """Make `Samples` of ``fields``, which holds ``X`` and any of the other `FIELDS`.
 
     ``X`` is epochs × channels × times, or images with their channels first or last. A uint8 array
     with three axes holds grey images, unless ``is_eeg`` or a rate, a unit or channels are given.
+    With ``bits``, so does any integer array, and white is the highest value of that many bits.
     """
     given = {key: _array(name, key, value) for key, value in fields.items() if value is not None}
     x = given["X"]
@@ -45,14 +48,14 @@ def from_arrays(name: str, fields: dict[str, Any], is_eeg: bool = False) -> Samp
             "epochs × channels × times or images × channels × height × width."
         )
     if x.ndim == 3 and not is_eeg and not SIGNAL_FIELDS & given.keys():
-        x = _grey_images_or_epochs(name, x)
+        x = _grey_images_or_epochs(name, x, bits)
     ch_names = tuple(label_text(one) for one in np.ravel(given.get("ch_names", ())))
     if x.ndim == 3 and ch_names and len(ch_names) != x.shape[1]:
         raise InputError(
             f"{name} names {len(ch_names)} channels, but X of shape {shape_text(x.shape)} has "
             f"{x.shape[1]}. X must be epochs × channels × times."
         )
-    x = _signals(name, x, ch_names) if x.ndim == 3 else _images(name, x)
+    x = _signals(name, x, ch_names) if x.ndim == 3 else _images(name, x, bits)
     unit = standard_unit(label_text(given["unit"].flat[0])) if "unit" in given else None
     domain = Domain(x.shape[1], x.ndim - 2, stated_rate(name, given.get("sfreq")), unit, ch_names)
     y, classes, subjects = None, None, None
@@ -84,9 +87,9 @@ def _array(name: str, key: str, value: Any) -> np.ndarray:
         ) from error
 
 
-def _grey_images_or_epochs(name: str, x: np.ndarray) -> np.ndarray:
-    """Give a uint8 array a channel axis. Other types stay epochs, which is said if in doubt."""
-    if x.dtype == np.uint8:
+def _grey_images_or_epochs(name: str, x: np.ndarray, bits: int | None) -> np.ndarray:
+    """Give grey levels a channel axis. Other values stay epochs, which is said if in doubt."""
+    if x.dtype == np.uint8 or (bits and x.dtype.kind != "f"):
         return x[:, None]
     white = 1 if x.dtype.kind == "f" else GREY_LEVELS
     if x.shape[1] == x.shape[2] and x[0].min() >= 0 and x[0].max() <= white:
@@ -134,7 +137,7 @@ def _signals(name: str, x: np.ndarray, ch_names: tuple[str, ...]) -> np.ndarray:
     return x
 
 
-def _images(name: str, x: np.ndarray) -> np.ndarray:
+def _images(name: str, x: np.ndarray, bits: int | None) -> np.ndarray:
     """Return images as contiguous uint8 of shape ``(n, channels, height, width)``."""
     if x.shape[1] not in (1, 3) and x.shape[3] in (1, 3):
         x = x.transpose(0, 3, 1, 2)
@@ -144,17 +147,18 @@ def _images(name: str, x: np.ndarray) -> np.ndarray:
     if np.isnan(low):
         first = np.isnan(x).reshape(len(x), -1).any(1).argmax()
         raise InputError(f"{name} has a NaN in image {first}, counting from 0. Drop or repair it.")
-    white = 1 if x.dtype.kind == "f" else GREY_LEVELS
+    white = 1 if x.dtype.kind == "f" else 2 ** (bits if bits and x.itemsize > 1 else 8) - 1
     if low < -PIXEL_TOLERANCE or high > white + PIXEL_TOLERANCE:
         raise InputError(
             f"The images in {name} range from {low:.4g} to {high:.4g}. Expected floats from 0 to 1 "
-            "or integers from 0 to 255, with any normalisation inside the model. If this is EEG, "
-            "reshape it to epochs × channels × times."
+            f"or integers from 0 to {max(white, GREY_LEVELS)}, with any normalisation inside the "
+            "model. For deeper integers, state their --bits. If this is EEG, reshape it to "
+            "epochs × channels × times."
         )
     if x.shape[1] not in (1, 3):
         raise InputError(
             f"The images in {name} have shape {shape_text(x.shape[1:])}. Expected 1 or 3 channels."
         )
-    if white == 1:
-        x = np.stack([np.rint(image * GREY_LEVELS).astype(np.uint8) for image in x])
+    if white != GREY_LEVELS:
+        x = np.stack([np.rint(image * (GREY_LEVELS / white)).astype(np.uint8) for image in x])
     return np.ascontiguousarray(x, dtype=np.uint8)

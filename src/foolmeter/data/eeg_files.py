@@ -85,5 +85,5 @@ def from_fields(
             files += (Path(y).expanduser(),)
             y = read_npy(files[-1])
         fields = fields | {"y": y, "class_names": None}
-    data = from_arrays(name, fields, how.is_for_eeg)
+    data = from_arrays(name, fields, how.is_for_eeg, how.bits)
     return reshape_epochs(replace(data, files=tuple(one.absolute() for one in files)), how, start)

@@ -18,6 +18,7 @@ from foolmeter.data.pictures import PictureFiles
 # HEIC is listed although Pillow cannot read it, so that such photos are refused, not skipped.
 PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
 PICTURES |= {".ppm", ".pgm", ".heic"}
+LABEL_TABLE = "labels.csv"
 _SPLIT = re.compile(
     r"(?:.*[-_ ])?(train|val|test|eval|dev|holdout)(?:ing|id|idation|uation)?"
     r"(?:[-_ ]?(?:\d+|set|data|images))?",
@@ -31,7 +32,7 @@ def read_folder(folder: Path, bits: int | None = None) -> Samples:
     ``bits`` is the number of bits that 16-bit files use, if the user has stated it.
     """
     found = [path for path in files_under(folder) if path.suffix.lower() in PICTURES]
-    tables = [path for path in folder.iterdir() if path.name.casefold() == "labels.csv"]
+    tables = [path for path in folder.iterdir() if path.name.casefold() == LABEL_TABLE]
     labels: np.ndarray | None
     if tables:
         paths, labels = read_label_table(tables[0])
@@ -74,6 +75,13 @@ def _folder_labels(folder: Path, paths: list[Path]) -> np.ndarray | None:
         raise InputError(
             f"{folder} has class folders, but also images outside them ({listed(loose, 3)}). "
             "Move those, or add a labels.csv."
+        )
+    inner = sorted({parts[:2] for parts in places})
+    if len(inner) > 1 and all(len(parts) > 2 and parts[0] == inner[0][0] for parts in places):
+        raise InputError(
+            f"All images of {folder} are in {inner[0][0]}, which would be their only class, and "
+            f"which has the folders {listed((name for _, name in inner), 6)}. Give "
+            f"{folder / inner[0][0]} as the data, or add a labels.csv."
         )
     return np.array([parts[0] for parts in places])
 

@@ -53,6 +53,8 @@ def read_headset(path: Path, how: Preparation) -> Recording:
     is_sample = np.ones(len(frame), bool)
     if layout.has_other_rows:
         is_sample = np.any([frame[n].notna() for n in channels], axis=0)
+    # A recorder that is stopped abruptly leaves its last row unfinished.
+    is_sample[-1:] &= frame.iloc[-1:][list(channels)].notna().to_numpy().all()
     if is_sample.sum() < 2:
         raise InputError(f"{path} holds no samples. Expected a row for each, below the header.")
     rows = slice(None) if is_sample.all() else is_sample

@@ -19,7 +19,7 @@ def read_label_table(path: Path) -> tuple[list[Path], np.ndarray]:
     for line, (filename, label) in text_rows(path, ("filename", "label")):
         where = f"Line {line} of {path}"
         if not filename or _MISSING.fullmatch(label):
-            lacking = f"label, but {label!r}" if filename else "file name"
+            lacking = ("label" + f", but {label!r}" * bool(label)) if filename else "file name"
             raise InputError(f"{where} has no {lacking}. Fill it in, or remove the row.")
         file = path.parent / filename.replace("\\", "/")
         if not file.is_file():

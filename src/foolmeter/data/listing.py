@@ -7,12 +7,12 @@ from foolmeter.core import progress
 from foolmeter.core.errors import InputError, listed
 from foolmeter.data.bids import is_bids_recording
 from foolmeter.data.eeg_files import ARRAYS, RECORDINGS, TABLES, ending_of
-from foolmeter.data.folders import PICTURES, files_under, is_skipped
+from foolmeter.data.folders import LABEL_TABLE, PICTURES, files_under, is_skipped
 from foolmeter.data.headset import find_recording
 from foolmeter.options.data import Preparation
 
 # These tables describe other files. EmotivPRO writes the second beside each recording.
-SIDE_TABLES = ("labels.csv", "intervalmarker.csv")
+SIDE_TABLES = (LABEL_TABLE, "intervalmarker.csv")
 
 
 def data_files(spec: str, how: Preparation) -> list[Path]:

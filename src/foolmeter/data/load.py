@@ -15,7 +15,7 @@ from foolmeter.core.samples import ArraySource, Samples
 from foolmeter.data.arrays import from_arrays, known_fields
 from foolmeter.data.eeg_files import from_fields, open_file
 from foolmeter.data.epochs import epochs_fields
-from foolmeter.data.folders import read_folder
+from foolmeter.data.folders import LABEL_TABLE, read_folder
 from foolmeter.data.labels import typed_labels
 from foolmeter.data.listing import data_files
 from foolmeter.data.mne_files import as_recording
@@ -80,6 +80,8 @@ def _read(specs: list[str], how: Preparation) -> Samples:
     first = Path(specs[0]).expanduser()
     if len(specs) == 1 and specs[0].startswith("moabb:"):
         return read_moabb(specs[0], how)
+    if len(specs) == 1 and first.name.casefold() == LABEL_TABLE and first.is_file():
+        return reshape_epochs(read_folder(first.parent, how.bits), how)
     found = [data_files(spec, how) for spec in specs]
     if found == [[]] and first.is_dir():
         return reshape_epochs(read_folder(first, how.bits), how)

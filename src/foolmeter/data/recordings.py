@@ -180,12 +180,12 @@ def _good_channels(name: str, parts: list[_Part], how: Preparation) -> list[int]
     channels = parts[0].channels
     bads = [one for one in channels if any(one in part.bads for part in parts)]
     if bads and how.pick:
-        progress.say(f"--pick keeps {listed(bads)}, which {name} marks as bad.")
+        progress.say(f"--pick keeps {listed(bads)}, although marked as bad in {name}.")
         bads = []
     elif bads == channels:
         raise InputError(f"Every channel is marked as bad in {name}. Choose some with --pick.")
     elif bads:
-        progress.say(f"Leaving out {listed(bads)}, which {name} marks as bad. Choose with --pick.")
+        progress.say(f"Leaving out {listed(bads)}, marked as bad in {name}. Choose with --pick.")
     return [number for number, one in enumerate(channels) if one not in bads]
 
 

@@ -146,8 +146,9 @@ class Table:
 
     def wrong_cell(self, cells: Any, row: int, expected: str) -> InputError:
         """Return the error for the cell at position ``row``, which is not what was ``expected``."""
+        found = repr(cell) if (cell := stripped(cells).iloc[row]) else "a blank"
         return InputError(
-            f"Line {cells.index[row]} of {self.path} has {stripped(cells).iloc[row]!r} under "
+            f"Line {cells.index[row]} of {self.path} has {found} under "
             f"{self.header[cells.name]}, which is no {expected}"
         )
 
