@@ -106,7 +106,7 @@ def test_alignment_whitens_each_subject_without_being_told_which():
         (60, 4, 200)
     )
     data, alignment = load_data({"X": x, "subject": np.repeat(list("abc"), 20)}), Alignment(4, 3)
-    alignment.settle(data)
+    alignment.calibrate(data)
     for part in alignment(data.read(np.arange(60))).split(20):
         covariance = (part @ part.mT).mean(0)
         assert torch.allclose(covariance / covariance.diag().mean(), torch.eye(4), atol=0.05)

@@ -1,1 +1,1 @@
-"""What every other part builds on: domains, constraints, the oracle and the training loop."""
+"""The parts that all others build on, such as constraints, the oracle and the training loop."""

@@ -13,7 +13,7 @@ LARGEST_MARGIN = 20
 
 
 def two_best(scores: Tensor) -> np.ndarray:
-    """The two largest values along the last axis, as ``(2, ...)``."""
+    """Return the two largest values along the last axis, as float64 of shape ``(2, ...)``."""
     return scores.topk(2).values.movedim(-1, 0).cpu().numpy().astype(np.float64)
 
 

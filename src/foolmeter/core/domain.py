@@ -1,4 +1,4 @@
-"""What kind of thing an input is. Every batch is laid out as ``(batch, channels, *axes)``."""
+"""Describe the kind of an input and its unit. Every batch is ``(n, channels, *axes)``."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,7 +13,10 @@ VOLTS_PER_UNIT = {"V": 1.0, "mV": 1e-3, "uV": 1e-6, "nV": 1e-9}
 
 @dataclass(frozen=True)
 class Domain:
-    """Signals have one trailing axis and no bounds. Images have two, and 8 bits on 0-1."""
+    """The kind of input that a data set holds. ``sfreq`` is in Hz.
+
+    Signals have one trailing axis and no bounds. Images have two, and 256 levels from 0 to 1.
+    """
 
     channels: int
     axes: int
@@ -27,7 +30,7 @@ class Domain:
 
     @property
     def noun(self) -> str:
-        """What the user calls the inputs."""
+        """The word for these inputs in messages."""
         return "images" if self.is_image else "epochs"
 
     def clip(self, x: "Tensor") -> "Tensor":
@@ -35,7 +38,7 @@ class Domain:
         return x.clamp(0, 1) if self.is_image else x
 
     def storable(self, x: "Tensor") -> "Tensor":
-        """The nearest input that a file could hold."""
+        """Return the nearest batch that a file could hold, which for images means 8 bits."""
         return (
             (x * GREY_LEVELS).round_().clamp_(0, GREY_LEVELS).div_(GREY_LEVELS)
             if self.is_image
@@ -44,7 +47,7 @@ class Domain:
 
 
 def unit_factor(source: str | None, destination: str | None) -> float:
-    """The multiplier from one voltage unit to another; 1 unless both are known."""
+    """Return the factor from one voltage unit to another, or 1 unless both are known."""
     if source in VOLTS_PER_UNIT and destination in VOLTS_PER_UNIT:
         return VOLTS_PER_UNIT[source] / VOLTS_PER_UNIT[destination]
     return 1.0

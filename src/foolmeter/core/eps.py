@@ -1,4 +1,4 @@
-"""From the spellings of ``--eps`` to a constraint on given data."""
+"""Turn the text of ``--eps`` into a constraint on the given data."""
 
 import math
 
@@ -13,6 +13,7 @@ SMALLEST_SD, LARGEST_SD = 1e-5, 10
 
 
 def default_eps(domain: Domain) -> str:
+    """Return the eps that is used if none is given, as the user would write it."""
     return "8/255" if domain.is_image else "0.1sd"
 
 

@@ -25,7 +25,7 @@ class ModelError(FoolmeterError):
 
 
 class UnreachableError(ModelError):
-    """The model's server is gone or closed to us. That ends an audit, which can then be resumed."""
+    """The model's server is down or refuses access. This ends an audit, which can be resumed."""
 
 
 class AttackError(FoolmeterError):

@@ -1,4 +1,4 @@
-"""Write files whole or not at all, and never over the user's own."""
+"""Write files atomically, and never over a file that foolmeter did not write."""
 
 import hashlib
 import os
@@ -24,7 +24,7 @@ ARCHIVE_DAMAGE = (*DAMAGE, zipfile.BadZipFile, zlib.error)
 
 @contextmanager
 def atomic(path: Path, *, named_by_key: bool = False) -> Iterator[IO[bytes]]:
-    """Write beside ``path``, and take its name only once every byte is on disk.
+    """Yield a temporary file beside ``path``, which takes that name once it is complete on disk.
 
     Every file that foolmeter writes goes through here, and one that it did not write is never
     replaced. A file that is ``named_by_key`` has a content key in its path. That name can only be
@@ -45,7 +45,7 @@ def atomic(path: Path, *, named_by_key: bool = False) -> Iterator[IO[bytes]]:
 
 
 def file_key(path: Path) -> str:
-    """Sixteen hex digits that follow from a file's content."""
+    """Return a hash of the file's content, as sixteen hex digits."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
@@ -76,6 +76,7 @@ def read_outcomes(path: Path) -> Arrays:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text through `atomic`."""
     with atomic(path) as file:
         file.write(text.encode())
 
@@ -91,11 +92,12 @@ def check_destination(
 
 
 def named_files(*specs: Any) -> list[Path]:
-    """The paths among a command's arguments, which may also be live objects."""
+    """Return those of a command's arguments that are paths, and not Python objects."""
     return [Path(spec).expanduser() for spec in specs if isinstance(spec, str | os.PathLike)]
 
 
 def check_format(version: int, path: Path) -> None:
+    """Raise `InputError` if a file has a newer format than this foolmeter reads."""
     if version > FORMAT:
         raise InputError(
             f"{path} has format {version}, and this foolmeter reads up to {FORMAT}. Upgrade it."

@@ -1,4 +1,4 @@
-"""A real JPEG round trip, through Pillow."""
+"""Compress images as JPEG files with Pillow, and decode them again."""
 
 import io
 
@@ -13,7 +13,10 @@ from foolmeter.core.threads import each
 
 
 def jpeg(x: Tensor, quality: int) -> Tensor:
-    """Compress and decode a batch of RGB or greyscale images. Gradients pass straight through."""
+    """Compress and decode images ``(n, 1 or 3, height, width)`` on a scale of 0 to 1.
+
+    The gradient is that of the identity.
+    """
 
     def round_trip(pixels: np.ndarray) -> np.ndarray:
         with io.BytesIO() as file:

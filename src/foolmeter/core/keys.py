@@ -1,4 +1,4 @@
-"""Content keys."""
+"""Hash arrays, settings and modules to short keys, which name stored work and seed randomness."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 
 def key_of(*parts: object) -> str:
-    """Sixteen hex digits that change whenever any array, tensor or JSON-like part does."""
+    """Return a hash of arrays, tensors and JSON-like values, as sixteen hex digits."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, Tensor):
@@ -25,13 +25,13 @@ def key_of(*parts: object) -> str:
 
 
 def _described(part: object) -> object:
-    """Dataclasses by their fields and functions by their names: nothing that holds an address."""
+    """Describe a dataclass by its fields and a function by its name, with no memory address."""
     if is_dataclass(part):
         return [type(part).__name__, {one.name: getattr(part, one.name) for one in fields(part)}]
     return getattr(part, "__qualname__", None) or repr(part)
 
 
 def module_key(module: nn.Module) -> str:
-    """A key for a module's layers and weights."""
+    """Return a hash of a module's layer types and weights."""
     layers = [type(layer).__name__ for layer in module.modules()]
     return key_of(layers, *module.state_dict().values())

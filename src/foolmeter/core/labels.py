@@ -1,4 +1,4 @@
-"""The one spelling of a class label."""
+"""Give class labels and channel names one spelling, so that they can be compared."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ def label_text(value: Any) -> str:
     """Write a label as text, so that 1, 1.0, True and ``"1"`` are the same class."""
     if isinstance(value, bytes):
         return value.decode()
-    kind = getattr(getattr(value, "dtype", None), "kind", "")  # NumPy's scalars have one
+    kind = getattr(getattr(value, "dtype", None), "kind", "")  # NumPy's scalars have one.
     if (isinstance(value, float | bool) or kind in ("f", "b")) and float(value).is_integer():
         return str(int(value))
     return str(value)

@@ -1,4 +1,8 @@
-"""What attacks climb. Each gives one value an input, higher being closer to success."""
+"""The losses that attacks maximise.
+
+Each takes scores ``(n, classes)`` and class numbers ``(n,)``. It returns ``(n,)`` values, which are
+higher for inputs that are closer to being fooled.
+"""
 
 import torch
 from torch import Tensor
@@ -6,7 +10,7 @@ from torch.nn import functional as F
 
 
 def margin(scores: Tensor, labels: Tensor, target: int | None = None) -> Tensor:
-    """The best other score minus the label's; or the target's minus the best other."""
+    """Return the lead of the best other class over the label, or of the target over all others."""
     if target is not None:
         return -margin(scores, torch.full_like(labels, target))
     column = labels[:, None]
@@ -14,7 +18,7 @@ def margin(scores: Tensor, labels: Tensor, target: int | None = None) -> Tensor:
 
 
 def log_odds(scores: Tensor, labels: Tensor, target: int | None = None) -> Tensor:
-    """The log-odds against the label, or for the target.
+    """Return the log-odds against the label, or in favour of the target.
 
     Its gradient points where cross-entropy's does, but does not vanish on a confident model.
     """
@@ -25,5 +29,5 @@ def log_odds(scores: Tensor, labels: Tensor, target: int | None = None) -> Tenso
 
 
 def soft_success(scores: Tensor, labels: Tensor, target: int | None = None) -> Tensor:
-    """A concave stand-in for success: inputs that are already fooled count for less."""
+    """Return the log-probability of success, in which inputs that are already fooled count less."""
     return F.logsigmoid(log_odds(scores, labels, target))

@@ -1,4 +1,4 @@
-"""The only way to the audited model. Every row is counted here before it is sent."""
+"""Send inputs to the audited model, and count each one first. No query takes another way."""
 
 import heapq
 from collections.abc import Callable
@@ -32,7 +32,7 @@ Answerer = Callable[[Tensor], Answers]
 
 
 class QueryLog(Protocol):
-    """Where queries are counted, and where an attacker's answers are kept for a resumed run."""
+    """A record that counts queries, and keeps an attacker's answers for a resumed run."""
 
     answers: dict[str, str]
     saw_failure: bool
@@ -43,7 +43,7 @@ class QueryLog(Protocol):
 
 
 def rows_per_call(x: Tensor, batch_size: int) -> int:
-    """How many inputs of this shape go into one call."""
+    """Return how many inputs like those of ``x`` fit into one call, up to ``batch_size``."""
     return max(1, min(batch_size, VALUES_PER_CALL // x.shape[1:].numel()))
 
 
@@ -77,11 +77,14 @@ class Meter:
         self.random, self._scores_agree, self.fine_scores = random, scores_agree, fine_scores
 
     def decisions(self, x: Tensor, phase: str) -> Answers:
-        """The model's own decisions, with any scores that the same call gives."""
+        """Return the model's own decisions, with any scores that the same call gives.
+
+        The rows are counted under ``phase``.
+        """
         return self._send(self._decide or self._model, x, phase)
 
     def scores(self, x: Tensor, phase: str, expected: Tensor | None = None) -> Answers:
-        """The model's scores, with its decisions.
+        """Return the model's scores with its decisions, and count the rows under ``phase``.
 
         Where decisions take a second call and have so far agreed with the scores, that call is
         made only for rows whose largest score is not the ``expected`` label.
@@ -116,7 +119,7 @@ class Meter:
         return answers
 
     def _unless_degraded(self, answers: Answers) -> Answers:
-        """Count a call as failed if all its scores are rounded, where others were not."""
+        """Count a call as failed if all its scores are rounded, although earlier ones were not."""
         labels, scores = answers
         if scores is None or len(labels) < FEWEST_TO_BE_ROUNDED:
             return answers
@@ -129,6 +132,7 @@ class Meter:
 
 
 def _joined(parts: list[Answers], device: torch.device) -> Answers:
+    """Join the answers of several calls, with NaN as the scores of a call that failed."""
     if len(parts) == 1:
         labels, scores = parts[0]
         return Answers(labels.to(device), None if scores is None else scores.to(device))

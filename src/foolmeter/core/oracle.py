@@ -1,4 +1,4 @@
-"""An attacker's view of the model: what it may see, and how many queries it may make."""
+"""Answer an attacker's queries, within the access and the budgets that it has been given."""
 
 import zlib
 from base64 import b64decode, b64encode
@@ -16,7 +16,7 @@ SCORES_KEPT = 8
 
 
 class OverBudgetError(RuntimeError):
-    """An attack asked for more than it may have, which is its own fault. Nothing was sent."""
+    """An attack asked for more than its budget or its access allows. Nothing was sent."""
 
 
 class Oracle:
@@ -62,11 +62,11 @@ class Oracle:
 
     @property
     def remaining_by_input(self) -> Tensor:
-        """The queries that are left for each input."""
+        """The queries that are left for each input, as ``(inputs,)``."""
         return self._per_input - self.spent_by_input
 
     def labels(self, x: Tensor, inputs: Tensor | None = None) -> Tensor:
-        """The model's decisions as class numbers, with `FAILED` where it gave none."""
+        """Return the model's class numbers ``(n,)``, with `FAILED` where it gave none."""
 
         def ask(rows: slice, phase: str) -> Tensor:
             return self._meter.decisions(x[rows], phase).labels[:, None]
@@ -76,7 +76,7 @@ class Oracle:
     def scores(
         self, x: Tensor, n_classes: int, inputs: Tensor | None = None, focus: Tensor | None = None
     ) -> Answers:
-        """Decisions with ``(n, n_classes)`` log-probabilities, NaN where the model failed.
+        """Return the decisions with log-probabilities ``(n, n_classes)``, NaN for a failure.
 
         To keep the journal small, only the `SCORES_KEPT` best scores are told, and for each row
         that of the class in ``focus``. The others are minus infinity.
@@ -102,7 +102,7 @@ class Oracle:
     def _table(
         self, x: Tensor, inputs: Tensor | None, ask: Callable[[slice, str], Tensor]
     ) -> Tensor:
-        """A row of float32 numbers for each query, the label first. The journal keeps the same."""
+        """Return a row of float32 for each query, with the label first, as the journal keeps it."""
         phase, journal = self._charge(len(x), inputs), self._meter.journal
         size, tables = rows_per_call(x, 256), []
         for start in range(0, len(x), size):
@@ -125,13 +125,18 @@ class Oracle:
         return torch.cat(tables).to(x.device) if tables else x.new_empty(0, 1)
 
     def _question(self, x: Tensor) -> str:
-        """A key for a call. Sums of the values' bits, both ways, cost far less than a hash."""
+        """Return the key under which the journal keeps this call's answers.
+
+        It is made of sums of the values' bits along both axes, which cost far less than a full
+        hash.
+        """
         self._calls += 1
         bits = x.detach().flatten(1).view(torch.int32)
         sums = [bits.sum(axis, dtype=torch.int32).cpu().numpy() for axis in (0, 1)]
         return f"{self._calls}-{zlib.crc32(sums[0].data):08x}{zlib.crc32(sums[1].data):08x}"
 
     def _charge(self, count: int, inputs: Tensor | None) -> str:
+        """Charge queries to their budget, or raise `OverBudgetError`. Return the ledger's phase."""
         if inputs is None:
             if count > self.remaining:
                 raise OverBudgetError(f"{count} queries asked for, with {self.remaining} left.")

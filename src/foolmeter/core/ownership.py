@@ -70,7 +70,7 @@ _RECOGNISERS: dict[str, Callable[[Path], bool]] = {
 
 def is_ours(path: Path) -> bool:
     """Whether foolmeter wrote this file. One that cannot be read counts as the user's."""
-    with suppress(Exception):  # each library raises its own kinds
+    with suppress(Exception):  # Each library raises its own kinds of error.
         return _RECOGNISERS[path.suffix.lower()](path)
     return False
 

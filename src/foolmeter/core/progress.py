@@ -1,4 +1,4 @@
-"""Progress on standard error: bars in a terminal or notebook, an occasional line in a log."""
+"""Show progress on standard error, as bars in a terminal or notebook and as lines in a log."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ _muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 @contextmanager
 def muted(silent: bool = True) -> Iterator[None]:
+    """Hide progress within the block if ``silent`` is true. An outer block's silence holds."""
     token = _muted.set(silent or _muted.get())
     try:
         yield
@@ -24,12 +25,13 @@ def muted(silent: bool = True) -> Iterator[None]:
 
 
 def say(message: str) -> None:
+    """Print a message, unless progress is muted or a bar is shown."""
     if not _muted.get():
         _console.print(message)
 
 
 def warn(message: str) -> None:
-    """Say why nothing is happening, even under a bar or ``--quiet``."""
+    """Print a message that the user must see, even under a bar or ``--quiet``."""
     _console.print(message)
 
 

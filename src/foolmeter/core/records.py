@@ -1,4 +1,4 @@
-"""Plain data that every layer passes around. Reports need no more, and so need not load torch."""
+"""Type aliases and constants that every layer uses. Importing them does not load torch."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Rows = NDArray[np.int64]
 Shape = tuple[int, ...]
 Arrays = dict[str, np.ndarray]
-# A part of results.json.
+# This is a part of results.json.
 Record = dict[str, Any]
-# In place of a class number, where the model gave no answer.
+# This takes the place of a class number where the model gave no answer.
 FAILED = -1

@@ -1,4 +1,4 @@
-"""An image model that brings inputs to its own size."""
+"""Wrap an image model so that it resizes its inputs to its own size."""
 
 from torch import Tensor, nn
 

@@ -1,4 +1,4 @@
-"""A data set: inputs that are read on demand, with optional labels and subjects."""
+"""Hold a data set, whose inputs are read on demand, with any labels and subjects."""
 
 import hashlib
 import math
@@ -27,7 +27,7 @@ MARK_PAIRS, FEWEST_VALUES_TO_MARK = 128, 32
 
 
 class Source(Protocol):
-    """Where inputs are kept: float32 signals or uint8 images, channels first."""
+    """A store of inputs, which are float32 signals or uint8 images with their channels first."""
 
     def shape(self, row: int) -> Shape: ...
 
@@ -36,6 +36,8 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class ArraySource:
+    """A `Source` whose inputs are the rows of one array in memory."""
+
     array: np.ndarray
 
     def shape(self, row: int) -> Shape:
@@ -57,22 +59,24 @@ class Classes:
 
 
 def to_tensor(stored: np.ndarray) -> Tensor:
-    """Inputs as they are stored, turned into float32 in the data's units."""
+    """Convert stored inputs to float32: signals in the data's unit, and images from 0 to 1."""
     x = torch.from_numpy(stored)
     return x.float().div_(GREY_LEVELS) if x.dtype == torch.uint8 else x
 
 
 def to_stored(x: Tensor) -> np.ndarray:
-    """The inverse of `to_tensor`."""
+    """Convert a batch to the form in which it is stored. This undoes `to_tensor`."""
     x = x.detach().cpu()
     return (x * GREY_LEVELS).round().to(torch.uint8).numpy() if x.ndim == 4 else x.numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Some rows of a source. ``y`` indexes ``classes``; it and ``subjects`` follow ``rows``.
+    """A data set, which consists of some ``rows`` of a `Source`.
 
-    ``files`` are those that the data was read from, which no command may replace.
+    ``y`` holds class numbers, which index ``classes``. It and ``subjects`` have a value for each of
+    ``rows``. A position is an index into ``rows``. ``files`` are those that the data was read from,
+    which no command may replace.
     """
 
     name: str
@@ -89,19 +93,23 @@ class Samples:
         return len(self.rows)
 
     def take(self, positions: Rows) -> "Samples":
+        """Return the inputs at these positions as a data set, without copying them."""
         y = None if self.y is None else self.y[positions]
         subjects = None if self.subjects is None else self.subjects[positions]
         return replace(self, rows=self.rows[positions], y=y, subjects=subjects)
 
     def read(self, positions: Rows | Sequence[int], sides: Shape | None = None) -> Tensor:
-        """A float32 batch. Inputs of mixed sizes need ``sides``, to which they are resized."""
+        """Return these inputs as a float32 batch, resized to ``sides`` if that is given.
+
+        Inputs of different sizes can be read together only with ``sides``.
+        """
         if sides is None or isinstance(self.source, ArraySource):
             x = to_tensor(self.stored(positions))
             return x if sides is None else resize(x, sides)
         return torch.cat([resize(self.read([position]), sides) for position in positions])
 
     def stored(self, positions: Rows | Sequence[int]) -> np.ndarray:
-        """A copy of inputs of one shape, as they are kept."""
+        """Return a copy of these inputs as they are stored. They must all have one shape."""
         if isinstance(self.source, ArraySource):
             return self.source.array[self.rows[positions]]
         return np.stack(self._each(self.source.read, self.rows[positions]))
@@ -111,7 +119,7 @@ class Samples:
         return each(work, rows.tolist(), values)
 
     def batches(self) -> Iterator[Rows]:
-        """Positions, in groups of one shape that are small enough to hold."""
+        """Yield all positions, in groups of one shape that are small enough to hold in memory."""
         by_shape = defaultdict(list)
         for position, shape in enumerate(self.shapes):
             by_shape[shape].append(position)
@@ -122,11 +130,12 @@ class Samples:
 
     @cached_property
     def shapes(self) -> list[Shape]:
+        """The shape of each input, with its channels first."""
         return [self.source.shape(row) for row in self.rows]
 
     @cached_property
     def shape(self) -> Shape:
-        """The commonest shape."""
+        """The commonest shape of an input, with its channels first."""
         return Counter(self.shapes).most_common(1)[0][0]
 
     @cached_property
@@ -147,7 +156,7 @@ class Samples:
 
     @cached_property
     def digests(self) -> Rows:
-        """A number for each input's content, which survives reordering and renaming."""
+        """A hash of each input's content, as int64, which survives reordering and renaming."""
         return np.array(
             self._each(lambda row: int(key_of(self.source.read(row)), 16) >> 1, self.rows)
         )
@@ -182,4 +191,5 @@ class Samples:
 
     @cached_property
     def key(self) -> str:
+        """A hash of the inputs, their order and their domain."""
         return key_of(self.digests, self.rows, self.domain)

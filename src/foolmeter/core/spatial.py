@@ -1,4 +1,4 @@
-"""Operations on the trailing axes, the same for signals (one axis) and images (two)."""
+"""Operate on the trailing axes of a batch, of which signals have one and images have two."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,8 +30,10 @@ def channels_last(network: Network) -> Network:
 
 
 def in_parts(work: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
-    """``work`` on a few inputs at a time. On a CPU its intermediate results then stay in the cache,
-    which makes a chain of cheap steps several times faster than on the whole batch.
+    """Apply ``work`` to a few inputs at a time, and join the results.
+
+    On a CPU the intermediate results then stay in the cache, which makes a chain of cheap steps
+    several times faster than it is on the whole batch.
     """
     size = max(1, VALUES_IN_CACHE // x.shape[1:].numel())
     if len(x) <= size or x.device.type != "cpu":
@@ -41,7 +43,7 @@ def in_parts(work: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
 
 
 def trailing(x: Tensor) -> tuple[int, ...]:
-    """The dimension numbers of the trailing axes."""
+    """Return the numbers of the dimensions that follow the batch and the channels."""
     return tuple(range(2, x.ndim))
 
 
@@ -65,14 +67,14 @@ def resize(x: Tensor, sides: Sequence[int], mode: str = "bilinear") -> Tensor:
 
 
 def window(x: Tensor, starts: Sequence[int], sides: Sequence[int]) -> Tensor:
-    """A view of part of the trailing axes."""
+    """Return a view of ``x`` that begins at ``starts`` and spans ``sides`` on the trailing axes."""
     for axis, start, side in zip(trailing(x), starts, sides, strict=True):
         x = x.narrow(axis, start, side)
     return x
 
 
 def fit_to(x: Tensor, sides: Sequence[int]) -> Tensor:
-    """Cut or zero-pad the far end of each trailing axis. Nothing shifts."""
+    """Cut or zero-pad the far end of each trailing axis to ``sides``, without moving any value."""
     if tuple(x.shape[2:]) == tuple(sides):
         return x
     extra = [want - have for want, have in zip(sides, x.shape[2:], strict=True)]
@@ -101,7 +103,7 @@ def to_depth(x: Tensor, factor: int) -> Tensor:
 
 
 def from_depth(x: Tensor, factor: int) -> Tensor:
-    """The inverse of `to_depth`."""
+    """Move channels back into blocks of ``factor`` samples a side. This undoes `to_depth`."""
     if x.ndim == 4:
         return F.pixel_shuffle(x, factor)
     return x.unflatten(1, (-1, factor)).transpose(2, 3).flatten(2, 3)

@@ -1,4 +1,4 @@
-"""The standard deviation of a signal: the ``sd`` in which eps is written."""
+"""Compute the standard deviation of a signal, which is the ``sd`` in which eps is written."""
 
 from collections.abc import Iterable
 
@@ -9,13 +9,13 @@ from torch import Tensor
 FEWEST_CHANGES = 0.2
 # In the public EEG that we test on, no trace is over 9 times as large as the median one.
 ARTEFACT_RATIO = 10
-# The most variance, as a multiple of that within traces, that their means may add and still be
-# part of the signal: from epoch to epoch, and from channel to channel.
+# The traces' means are part of the signal if their variance, between epochs and between channels
+# in turn, is at most these multiples of the variance within traces.
 SLOW_WAVES, CHANNEL_LEVELS = 1.0, 0.25
 
 
 def signal_spread(batches: Iterable[Tensor]) -> float:
-    """The standard deviation over all values, less what is clearly not the signal.
+    """Return the standard deviation over all values, without what is clearly not the signal.
 
     A trace is one channel of one epoch. Traces that are flat or stepwise, as triggers are, and
     those over `ARTEFACT_RATIO` times the median trace are left out. The traces' means count only
@@ -42,7 +42,7 @@ def signal_spread(batches: Iterable[Tensor]) -> float:
 
 
 def _describe(x: Tensor) -> np.ndarray:
-    """``(3, n, channels)``: each trace's mean, variance, and share of steps on which it changes."""
+    """Return each trace's mean, variance and share of changing steps, as ``(3, n, channels)``."""
     values = x.numpy()
     changes = np.count_nonzero(values[..., 1:] != values[..., :-1], axis=2)
     means = values.mean(2, dtype=np.float64)

@@ -41,7 +41,7 @@ class Band:
     sfreq: float
 
     def mask(self, length: int, device: torch.device | None = None) -> Tensor:
-        """Mark the band among the ``length // 2 + 1`` real FFT bins. The result is cached."""
+        """Return which of the ``length // 2 + 1`` real FFT bins lie in the band. It is cached."""
         return _band_mask(self, length, device)
 
     def __call__(self, change: Tensor) -> Tensor:

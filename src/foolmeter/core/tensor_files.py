@@ -19,7 +19,7 @@ def save_tensors(
 ) -> None:
     """Save tensors with JSON details, marked with their kind and the format version."""
     header = json.dumps({"format": FORMAT, "kind": kind, **details})
-    # Copies, since tied weights share their memory, which the format does not allow.
+    # The tensors are copied, since tied weights share memory, which the format does not allow.
     plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     with atomic(path) as file:
         file.write(safetensors.torch.save(plain, {"foolmeter": header}))

@@ -1,4 +1,4 @@
-"""Use the threads that torch has been given, in ways that leave results as they are on one."""
+"""Use the threads that torch has been given, in ways that do not change any result."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +16,10 @@ _set_aside: ContextVar[int] = ContextVar("threads", default=0)
 
 @contextmanager
 def one_thread(wanted: bool = True) -> Iterator[None]:
-    """torch splits a weight's gradient among its threads, so their number changes the last bits,
-    and training magnifies those. Small networks gain as much from running `side_by_side`.
+    """Run torch on one thread within the block, and leave the others for `side_by_side`.
+
+    Torch splits a weight's gradient among its threads, so their number changes the last bits, and
+    training magnifies the difference. Small networks gain as much from being trained in parallel.
     """
     if not wanted or (threads := torch.get_num_threads()) == 1:
         yield
@@ -32,7 +34,10 @@ def one_thread(wanted: bool = True) -> Iterator[None]:
 
 
 def each(work: Callable[[Item], Made], items: Sequence[Item], values: int) -> list[Made]:
-    """Decode or hash inputs of that many ``values``. Only large ones repay a thread's cost."""
+    """Return ``work(item)`` for each item, in threads if the items are large enough to repay that.
+
+    ``values`` is the number of values in one item.
+    """
     threads = min(len(items), torch.get_num_threads())
     if threads < 2 or values < VALUES_WORTH_A_THREAD:
         return list(map(work, items))
@@ -41,7 +46,7 @@ def each(work: Callable[[Item], Made], items: Sequence[Item], values: int) -> li
 
 
 def side_by_side(jobs: Sequence[Callable[[], object]], device: torch.device) -> None:
-    """Do independent jobs on the threads that `one_thread` has set aside, in their order."""
+    """Run independent jobs, in order, on the threads that `one_thread` has set aside."""
     threads = min(len(jobs), _set_aside.get())
     if threads < 2 or device.type != "cpu":
         for job in jobs:

@@ -27,7 +27,8 @@ def typed_labels(texts: Sequence[str]) -> np.ndarray:
     distinct = list(dict.fromkeys(texts))
     numbers = {one: Fraction(one.replace(",", ".")) for one in distinct if _WHOLE.fullmatch(one)}
     if len(numbers) == len(distinct) and all(one.denominator == 1 for one in numbers.values()):
-        return np.array([numbers[text].numerator for text in texts])
+        whole = {text: number.numerator for text, number in numbers.items()}
+        return np.array([whole[text] for text in texts])
     spellings: dict[str, str] = {}
     return np.array([spellings.setdefault(text.casefold(), text) for text in texts])
 
@@ -46,7 +47,7 @@ def _class_order(labels: Sequence[str]) -> Rows:
 
 
 def _refuse_continuous(name: str, labels: Sequence[str], counts: Rows, are_text: bool) -> None:
-    """Fractions count as classes only if each of them occurs more than once."""
+    """Refuse labels that are a regression's targets. Fractions are classes only if each recurs."""
     numbers = _as_numbers(labels)
     many = len(labels) > (MOST_FRACTIONS_AS_NAMES if are_text else 2)
     if numbers is not None and many and counts.min() == 1 and (numbers % 1).any():

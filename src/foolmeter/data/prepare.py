@@ -1,4 +1,4 @@
-"""``foolmeter prepare``: convert any data that foolmeter reads to its ``.npz``."""
+"""Convert any data that foolmeter reads to its ``.npz``, for ``foolmeter prepare``."""
 
 from foolmeter.core import progress
 from foolmeter.core.files import check_destination, write_npz

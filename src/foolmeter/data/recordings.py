@@ -163,6 +163,7 @@ def _cut(
 
 
 def _check_alike(name: str, channels: list[str], sfreq: float, first: _Part) -> None:
+    """Raise `InputError` unless a recording has the channels and the rate of the first one."""
     if differing := sorted(set(channels) ^ set(first.channels)):
         raise InputError(
             f"{name} and the recordings before it do not share the channels {listed(differing)}. "
@@ -190,6 +191,7 @@ def _good_channels(name: str, parts: list[_Part], how: Preparation) -> list[int]
 
 
 def _joined(name: str, parts: list[_Part], how: Preparation) -> Samples:
+    """Join the epochs of all recordings without the bad channels, and say how many were cut."""
     left_out, parts = sum(part.left_out for part in parts), [one for one in parts if one.labels]
     if not parts:
         raise InputError(

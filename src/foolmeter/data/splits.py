@@ -12,6 +12,7 @@ SUBJECT_DRAWS = 16
 
 
 def shuffled(count: int, rng: torch.Generator) -> Rows:
+    """Return the numbers from 0 to ``count - 1`` in a random order."""
     return torch.randperm(count, generator=rng).numpy()
 
 

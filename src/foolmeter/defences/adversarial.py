@@ -1,4 +1,4 @@
-"""Adversarial training: PGD (Madry et al. 2018) and TRADES (Zhang et al. 2019)."""
+"""Train a model adversarially, by PGD (Madry et al. 2018) or TRADES (Zhang et al. 2019)."""
 
 import copy
 
@@ -17,9 +17,9 @@ from foolmeter.models.layers import Network
 from foolmeter.targets.model import TorchModel
 
 INNER = Ascent(steps=2, step=0.75)
-# In TRADES, the weight of the divergence; and the share of each label that is the original model's
-# own answer, without which training on overfits a small set.
-STEADINESS, LOYALTY = 1.0, 0.7
+# These are for TRADES. The share is the part of each training label that is the original model's
+# own answer, which keeps the fine-tuning from overfitting a small data set.
+DIVERGENCE_WEIGHT, SOFT_LABEL_SHARE = 1.0, 0.7
 RATES = {"epochs": 7e-3, "images": 3e-4}
 BATCH, BATCH_VALUES = 64, 2**21
 WARM_UP = 0.1
@@ -27,9 +27,10 @@ SEGMENTS, KEPT_WHOLE = 8, 0.25
 
 
 def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
-    """New epochs from stretches of several of the same class, each left at its own time.
+    """Make new epochs ``(n, channels, times)`` from segments of several of the same class.
 
-    That wins back some of the accuracy that robustness costs on few epochs.
+    Each segment keeps its place in time. On few epochs, this augmentation wins back some of the
+    accuracy that robustness costs.
     """
     alike = (y[:, None] == y).float().cpu()
     donors = torch.multinomial(alike, SEGMENTS + 1, replacement=True, generator=rng).to(x.device)
@@ -42,9 +43,10 @@ def _recombined(x: Tensor, y: Tensor, rng: torch.Generator) -> Tensor:
 def train_adversarially(
     front: nn.Module, network: TorchModel, read: Scorer, method: str, training: DefenceTraining
 ) -> Trained:
-    """Go on training ``network`` in place, on examples made afresh against it at every step.
+    """Fine-tune ``network`` in place, on adversarial inputs that are made anew at every step.
 
-    ``read`` turns its output into log-probabilities. Classes count alike, as in balanced accuracy.
+    ``front`` is applied before the network, and ``read`` turns its output into log-probabilities.
+    ``method`` is ``pgd`` or ``trades``. All classes have the same weight, as in balanced accuracy.
     """
     data = training.data
     assert data.y is not None
@@ -74,8 +76,8 @@ def train_adversarially(
         divergence = F.kl_div(attacked, clean, reduction="batchmean", log_target=True)
         with torch.no_grad():
             wanted = read(original(x)).float().exp()
-        wanted = torch.lerp(F.one_hot(y, wanted.shape[1]).float(), wanted, LOYALTY)
-        return cross_entropy(clean, wanted, weights[rows]) + STEADINESS * divergence
+        wanted = torch.lerp(F.one_hot(y, wanted.shape[1]).float(), wanted, SOFT_LABEL_SHARE)
+        return cross_entropy(clean, wanted, weights[rows]) + DIVERGENCE_WEIGHT * divergence
 
     def after_step(step: int) -> None:
         for layer in limited:

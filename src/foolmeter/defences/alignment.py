@@ -1,4 +1,4 @@
-"""Euclidean alignment (He and Wu 2020), for a model that is not told whose epoch it is given."""
+"""Apply Euclidean alignment (He and Wu 2020) without being told whose epoch each one is."""
 
 import numpy as np
 import torch
@@ -26,7 +26,8 @@ class Alignment(nn.Module):
         self.register_buffer("log_volumes", torch.zeros(subjects))
         self.register_buffer("scale", torch.ones(()))
 
-    def settle(self, data: Samples) -> None:
+    def calibrate(self, data: Samples) -> None:
+        """Fit a whitening matrix to the epochs of each subject in ``data``."""
         self.scale.fill_(data.std)
         groups = np.zeros(len(data)) if data.subjects is None else data.subjects
         for number, subject in enumerate(np.unique(groups)):
@@ -38,5 +39,5 @@ class Alignment(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         unit = x.detach() / self.scale
         covariances, precisions = unit @ unit.mT / x.shape[2], self.whiteners @ self.whiteners
-        surprise = covariances.flatten(1) @ precisions.flatten(1).T + self.log_volumes
-        return self.whiteners[surprise.argmin(1)] @ x
+        misfit = covariances.flatten(1) @ precisions.flatten(1).T + self.log_volumes
+        return self.whiteners[misfit.argmin(1)] @ x

@@ -23,7 +23,7 @@ class BuiltInDefence(Defence):
 
     @property
     def setting(self) -> str:
-        """What follows the colon on the command line."""
+        """The text that follows the colon in the defence's name, such as the 75 of ``jpeg:75``."""
         return ""
 
     def spec(self, data: Samples) -> DefenceSpec:
@@ -187,7 +187,7 @@ class AdversarialTraining(BuiltInDefence):
 
 
 _NUMBER = r"(\d+(?:\.\d+)?)"
-# For each defence, the pattern of what may follow the colon, and that pattern in words.
+# This gives, for each defence, the pattern of what may follow the colon, and that pattern in words.
 _SPELLINGS: dict[type[BuiltInDefence], tuple[str, str]] = {
     JPEG: (r"(100|[1-9]\d?)", "a quality from 1 to 100"),
     Randomization: ("", ""),

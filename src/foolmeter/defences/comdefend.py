@@ -1,4 +1,4 @@
-"""ComDefend (Jia et al. 2019): squeeze an image into 12 bits a pixel, and rebuild it from those."""
+"""The networks of ComDefend (Jia et al. 2019), which code an image in 12 bits a pixel."""
 
 from itertools import pairwise
 
@@ -15,6 +15,7 @@ TILES_PER_PASS = 256
 
 
 def _chain(*widths: int) -> nn.Sequential:
+    """Return 3×3 convolutions through these numbers of channels, with an ELU between each two."""
     pairs = [
         (nn.Conv2d(given, made, 3, padding=1), nn.ELU(inplace=True))
         for given, made in pairwise(widths)
@@ -23,7 +24,7 @@ def _chain(*widths: int) -> nn.Sequential:
 
 
 def _dither() -> Tensor:
-    """A tile of thresholds, spread as the training noise is, in Bayer's order for each bit."""
+    """Return thresholds ``(BITS, TILE, TILE)`` in Bayer's order, spread like the noise."""
     pair = torch.tensor([[0, 2], [3, 1]])
     ranks = 4 * pair.repeat(2, 2) + pair.repeat_interleave(2, 0).repeat_interleave(2, 1)
     places = torch.stack(
@@ -33,11 +34,13 @@ def _dither() -> Tensor:
 
 
 class ComDefendNetwork(nn.Module):
-    """In training, noise pushes the code towards 0 or 1. In use it is rounded, with no noise.
+    """Compresses images ``(n, channels, height, width)`` to a binary code, and rebuilds them.
 
-    A short training never lets the code outgrow the noise, and flat areas then come out in a few
-    colours. So the small size always rounds, against a fixed dither in the place of the noise.
-    The gradient through the rounding is that of the noisy code's mean, which is BPDA.
+    The published size is trained with noise that pushes the code towards 0 or 1, and is rounded
+    without noise in use. In a short training the code never outgrows that noise, so flat areas
+    would come out in a few colours. The small size therefore always rounds, against a fixed dither.
+
+    The gradient through the rounding is that of the noisy code's mean, which is known as BPDA.
     """
 
     dither: Tensor
@@ -50,6 +53,7 @@ class ComDefendNetwork(nn.Module):
         self.register_buffer("dither", _dither() * small, persistent=False)
 
     def code(self, tiles: Tensor) -> Tensor:
+        """Map tiles on a scale of 0 to 1 to their code ``(n, BITS, height, width)``."""
         values = self.compress((tiles - 0.5).contiguous(memory_format=torch.channels_last))
         if self.small:
             values = SMALL_GAIN * values
@@ -59,6 +63,7 @@ class ComDefendNetwork(nn.Module):
         return (values > self.dither).to(values) + (mean - mean.detach())
 
     def decode(self, code: Tensor) -> Tensor:
+        """Rebuild tiles ``(n, channels, height, width)``, from 0 to 1, from their code."""
         return self.rebuild(code - 0.5 * self.small).sigmoid()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""A model, or an attacker's surrogate, with a defence in front of it."""
+"""Put a defence in front of a model, or in front of an attacker's surrogate."""
 
 import copy
 from dataclasses import replace
@@ -15,7 +15,7 @@ from foolmeter.targets.model import Model, TorchModel
 
 
 class Front(nn.Module):
-    """What a defence puts in front of a model. It takes and gives the data's unit.
+    """The layers that a defence puts before a model. Inputs and outputs are in the data's unit.
 
     Args:
         network: The defence's layers.
@@ -32,6 +32,7 @@ class Front(nn.Module):
 
     @classmethod
     def of(cls, hardened: Hardened, unit: str | None, device: torch.device) -> "Front":
+        """Return the layers of a built-in defence, for data in this ``unit``."""
         key = key_of(hardened.defence, module_key(hardened.front))
         return cls(hardened.front, key, device, unit_factor(unit, hardened.defence.unit))
 
@@ -55,6 +56,7 @@ def put_behind(model: Model, front: Front, name: str, domain: Domain, random: bo
 
 
 def _retrained(model: Model, hardened: Hardened) -> TorchModel:
+    """Return a copy of the model's network with the weights that adversarial training gave it."""
     network = copy.deepcopy(model.network)
     try:
         assert network is not None

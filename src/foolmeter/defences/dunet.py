@@ -1,4 +1,4 @@
-"""The guided denoiser's network (Liao et al. 2018): a U-Net whose output is added to its input."""
+"""The network of the guided denoiser (Liao et al. 2018), which is a residual U-Net."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,13 @@ from torch.nn import functional as F
 from foolmeter.core import spatial
 from foolmeter.models.paper_generators import Standardised
 
-# The channels and the number of units of each stage, from the finest to the coarsest.
+# Each pair is a block's channels and its number of convolutions, from the finest to the coarsest.
 PUBLISHED = (64, 2), (128, 3), (256, 3), (256, 3), (256, 3)
 SMALL = (32, 2), (48, 2), (64, 2)
 
 
-def _stage(axes: int, given: int, width: int, units: int, stride: int = 1) -> nn.Sequential:
+def _block(axes: int, given: int, width: int, units: int, stride: int = 1) -> nn.Sequential:
+    """Return ``units`` convolutions with batch norm and ReLU, each with ``width`` channels."""
     layers: list[nn.Module] = []
     for unit in range(units):
         conv = spatial.CONV[axes](
@@ -25,20 +26,23 @@ def _stage(axes: int, given: int, width: int, units: int, stride: int = 1) -> nn
 
 
 class DUNET(Standardised):
-    """The small size folds each 2×2 block of pixels into the channels, to work at half size."""
+    """Maps a batch of signals (``axes`` = 1) or images (2) to a denoised batch of that shape.
+
+    The small size folds each 2×2 block of pixels into the channels, so that it works at half size.
+    """
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], axes: int, small: bool) -> None:
         super().__init__(mean, std, axes)
         self.fold = 2 if small and axes == 2 else 1
-        stages, channels = SMALL if small else PUBLISHED, len(mean) * self.fold**axes
-        widths = [channels, *(width for width, _ in stages)]
+        blocks, channels = SMALL if small else PUBLISHED, len(mean) * self.fold**axes
+        widths = [channels, *(width for width, _ in blocks)]
         self.down = nn.ModuleList(
-            _stage(axes, given, width, units, 2 if number else 1)
-            for number, (given, (width, units)) in enumerate(zip(widths, stages, strict=False))
+            _block(axes, given, width, units, 2 if number else 1)
+            for number, (given, (width, units)) in enumerate(zip(widths, blocks, strict=False))
         )
         self.up = nn.ModuleList(
-            _stage(axes, width + below, width, units)
-            for (width, units), below in zip(stages[-2::-1], widths[:1:-1], strict=True)
+            _block(axes, width + below, width, units)
+            for (width, units), below in zip(blocks[-2::-1], widths[:1:-1], strict=True)
         )
         self.last = spatial.CONV[axes](widths[1], channels, 1, bias=False)
         nn.init.zeros_(self.last.weight)
@@ -49,10 +53,10 @@ class DUNET(Standardised):
             spatial.extend_to_multiple(self.standardise(x), self.fold), self.fold
         )
         skips = []
-        for stage in self.down:
-            skips.append(hidden := stage(hidden))
+        for block in self.down:
+            skips.append(hidden := block(hidden))
         mode = "bilinear" if x.ndim == 4 else "linear"
-        for stage, skip in zip(self.up, skips[-2::-1], strict=True):
-            hidden = stage(torch.cat([F.interpolate(hidden, skip.shape[2:], mode=mode), skip], 1))
+        for block, skip in zip(self.up, skips[-2::-1], strict=True):
+            hidden = block(torch.cat([F.interpolate(hidden, skip.shape[2:], mode=mode), skip], 1))
         change = spatial.fit_to(spatial.from_depth(self.last(hidden), self.fold), sides)
         return x + change * self.std

@@ -18,6 +18,7 @@ TOLERANCE = 0.02
 
 
 def check_exportable(defence: DefenceSpec, model: Model) -> None:
+    """Raise `InputError` if this defence or this model cannot be written as ONNX."""
     if defence.is_random or defence.name == "jpeg":
         raise InputError(f"ONNX cannot hold {defence.name}. Write a .safetensors file instead.")
     if model.network is None:
@@ -28,7 +29,10 @@ def check_exportable(defence: DefenceSpec, model: Model) -> None:
 
 
 def export_onnx(model: Model, data: Samples, path: Path) -> None:
-    """It takes any number of float32 inputs of the data's commonest shape, in the data's unit."""
+    """Write the model as ONNX, after checking that the file gives the same scores.
+
+    The file takes any number of float32 inputs of the data's commonest shape, in the data's unit.
+    """
     assert model.network is not None
     x = data.read(np.arange(5) % len(data), data.shape[1:])
     advice = "The training is kept: run the same command with an --out that ends in .safetensors."
@@ -49,7 +53,7 @@ def export_onnx(model: Model, data: Samples, path: Path) -> None:
             content = program.model_proto.SerializeToString()
             exported = open_session(content).run(None, {"x": x[2:].numpy()})[0]
             wanted = model.network(x[2:]).cpu().numpy()
-    except Exception as error:  # the exporter and the runtime each raise many kinds
+    except Exception as error:  # The exporter and the runtime each raise many kinds of error.
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(f"{model.name} cannot be written as ONNX: {reason} {advice}") from error
     if not np.abs(exported - wanted).max() <= TOLERANCE * max(np.ptp(wanted), 1e-3):

@@ -1,4 +1,4 @@
-"""The file that ``foolmeter harden`` writes: a defence, and the model behind it where it can."""
+"""Save and load the file that ``foolmeter harden`` writes."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -17,9 +17,11 @@ KIND = "hardened model"
 
 @dataclass
 class Hardened:
-    """``base`` has the model's ``name``, and its ``card`` or ``timm`` name if that rebuilds it.
+    """A defence with its weights, and what is known of the model behind it.
 
-    ``weights`` are the model's, if it is a torch module. ``parts`` are as in a model file.
+    ``front`` holds the layers that go before the model. ``base`` has the model's ``name``, and its
+    ``card`` or ``timm`` name if it can be rebuilt from that. ``weights`` are the model's, if it is
+    a torch module. ``parts`` records the inputs that were trained on, as in a `Classifier`.
     """
 
     defence: DefenceSpec
@@ -30,6 +32,7 @@ class Hardened:
     history: dict[str, Any] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
+        """Write a safetensors file that `read_hardened` can open."""
         parts = {name: torch.from_numpy(digests) for name, digests in self.parts.items()}
         tensors = prefixed("front.", self.front.state_dict()) | prefixed("parts.", parts)
         tensors |= prefixed("weights.", self.weights)
@@ -38,6 +41,7 @@ class Hardened:
 
 
 def read_hardened(path: Path) -> Hardened:
+    """Open a safetensors file from ``foolmeter harden``, with its layers frozen in eval mode."""
     tensors, details = load_tensors(path, KIND)
     defence = DefenceSpec(**tupled(details["defence"]))
     with seeded(stream()):

@@ -1,6 +1,7 @@
-"""Defences with nothing to learn. Each maps a batch to one of the same shape, and passes gradients.
+"""The layers of the defences that need no training.
 
-Random ones draw from torch's own stream, as dropout does, so seeding that repeats them.
+Each maps a batch to one of the same shape, and passes gradients. The random ones draw from torch's
+global generator, as dropout does, so seeding that repeats them.
 """
 
 import numpy as np
@@ -18,7 +19,7 @@ LONGEST_AS_MATRIX = 1024
 
 
 class JPEGLayer(nn.Module):
-    """Its gradient is that of the identity, which is BPDA."""
+    """Compresses images as JPEG. Its gradient is that of the identity, which is known as BPDA."""
 
     def __init__(self, quality: int) -> None:
         super().__init__()
@@ -29,7 +30,7 @@ class JPEGLayer(nn.Module):
 
 
 class RandomizationLayer(nn.Module):
-    """Xie et al. (2018): enlarge each image at random, and lay it anywhere on a grey canvas.
+    """Enlarges each image at random, and lays it anywhere on a grey canvas (Xie et al. 2018).
 
     The canvas is then brought to the image's own size, so that any model can take it.
     """
@@ -51,10 +52,12 @@ class RandomizationLayer(nn.Module):
 
 
 class BandPassLayer(nn.Module):
-    """SciPy's zero-phase Butterworth filter, as the matrix that it is for epochs of one length.
+    """Applies SciPy's zero-phase Butterworth filter to epochs of ``length`` samples.
 
-    For long ones that would be quadratic, so its gain multiplies the spectrum of the epoch as SciPy
-    extends it. The two differ only by what has not died away over an epoch's length.
+    ``low``, ``high`` and ``sfreq`` are in Hz. Short epochs are multiplied by the filter's matrix.
+    For long ones that matrix would be too large, so the epoch is extended as SciPy extends it, and
+    its spectrum is multiplied by the filter's gain. The two ways differ only by the part of the
+    impulse response that outlasts an epoch.
     """
 
     weights: Tensor

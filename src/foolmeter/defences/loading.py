@@ -1,4 +1,4 @@
-"""Open MODEL, which may be a file from ``foolmeter harden``."""
+"""Open any MODEL, including a file from ``foolmeter harden``."""
 
 import os
 from dataclasses import replace
@@ -37,10 +37,11 @@ def open_model(spec: Any, loading: Loading) -> Model:
 def _unscaled(spec: Any, loading: Loading) -> Model:
     if (path := hardened_file(spec)) is None:
         return load_model(spec, loading)
-    return _standing_alone(path, loading)
+    return _rebuilt_whole(path, loading)
 
 
-def _standing_alone(path: Path, loading: Loading) -> Model:
+def _rebuilt_whole(path: Path, loading: Loading) -> Model:
+    """Rebuild both the model and its defence from a hardened file, if it holds the model."""
     hardened = read_hardened(path)
     base = rebuild(hardened.base, hardened.weights, loading.device)
     if base is None:
@@ -59,7 +60,7 @@ def load_hardened(path: str | Path, model: Any = None) -> nn.Module:
     """
     loading = Loading(choose_device("cpu"))
     if model is None:
-        whole = _standing_alone(Path(path).expanduser(), loading)
+        whole = _rebuilt_whole(Path(path).expanduser(), loading)
     else:
         whole = _behind(load_model(model, loading), read_hardened(Path(path)), loading.device)
     if whole.network is None:

@@ -32,7 +32,7 @@ WARM_UP, SLOPE_WEIGHT = 0.8, 6.0
 
 
 def train_comdefend(network: ComDefendNetwork, training: DefenceTraining) -> Trained:
-    """On tiles of clean images. The small size also learns to ignore smooth noise."""
+    """Train ComDefend to rebuild tiles of images. The small size also learns to drop noise."""
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
         images = spatial.extend_to_multiple(training.draw(IMAGES_PER_STEP, rng)[1], TILE)
@@ -47,16 +47,20 @@ def train_comdefend(network: ComDefendNetwork, training: DefenceTraining) -> Tra
 def train_denoiser(
     network: nn.Module, guide: Surrogate, by: str, small: bool, training: DefenceTraining
 ) -> Trained:
-    """Make attacked inputs look like their originals, ``by`` ``feature``, ``logit`` or ``pixel``.
+    """Train the denoiser to make attacked inputs look like their originals to the ``guide`` model.
 
-    The small size adds the error's first-order effect on the model's loss. That needs no pass
-    through the model, so for most of the training it stands in for the guided loss.
+    ``by`` is ``feature``, ``logit`` or ``pixel``, and says where the two are compared. The small
+    size also penalises the first-order effect of the remaining error on the model's loss. That
+    needs no pass through the model, so for most of the training it takes the place of the guided
+    loss.
     """
-    view = _View.of(guide, by, training.data.read([0], training.data.shape[1:]).to(training.device))
+    outputs = _GuideOutputs.of(
+        guide, by, training.data.read([0], training.data.shape[1:]).to(training.device)
+    )
 
     @lru_cache(GROUPS_KEPT)
     def group(number: int) -> _Examples:
-        return _examples(training, view, number)
+        return _examples(training, outputs, number)
 
     def loss(rng: torch.Generator, share: float, step: int) -> Tensor:
         made = 2 + step // STEPS_PER_GROUP
@@ -69,16 +73,21 @@ def train_denoiser(
             terms += [] if by == "pixel" else [SLOPE_WEIGHT * dot(slope, cleaned - x).abs().mean()]
         if not small or share >= WARM_UP:
             with torch.no_grad():
-                wanted = view.compared(x)
-            terms.append(F.l1_loss(view.compared(cleaned), wanted) / wanted.std().clamp_min(TINY))
+                wanted = outputs.compared(x)
+            terms.append(
+                F.l1_loss(outputs.compared(cleaned), wanted) / wanted.std().clamp_min(TINY)
+            )
         return torch.stack(terms).sum()
 
     return training.train(network, loss, RATE)
 
 
 @dataclass(frozen=True)
-class _View:
-    """The model's scores, and what the loss compares. With ``crops``, both take crops of images."""
+class _GuideOutputs:
+    """Functions from a batch to the model's ``scores``, and to the values that are ``compared``.
+
+    With ``crops``, both take crops of `CROP` pixels a side in place of whole images.
+    """
 
     scores: Scorer
     compared: Scorer
@@ -86,7 +95,7 @@ class _View:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, guide: Surrogate, by: str, x: Tensor) -> "_View":
+    def of(cls, guide: Surrogate, by: str, x: Tensor) -> "_GuideOutputs":
         large = x.ndim == 4 and min(x.shape[2:]) > CROP
         model, zoom = (large and guide.for_crops(x, CROP)) or (guide.network, None)
 
@@ -108,24 +117,27 @@ class _View:
 
 
 class _Examples(NamedTuple):
-    """``slope`` is the gradient of the model's loss, scaled so that FGSM at eps raises it by 1."""
+    """Clean inputs ``x``, a perturbation ``change`` for each, and the gradient of the model's loss.
+
+    That gradient is ``slope``. It is scaled so that FGSM at eps raises the loss by 1.
+    """
 
     x: Tensor
     change: Tensor
     slope: Tensor
 
 
-def _examples(training: DefenceTraining, view: _View, number: int) -> _Examples:
-    """A few inputs, attacked in 1 to 4 steps at eps. One in eight gets noise instead."""
+def _examples(training: DefenceTraining, outputs: _GuideOutputs, number: int) -> _Examples:
+    """Attack a few random inputs at eps, in 1 to 4 steps. One in eight gets noise instead."""
     rng, bound = stream(training.seed, "examples", number), training.constraint
     large = training.data.domain.is_image and min(training.data.shape[1:]) > CROP / 2
     x = training.draw(CROPS_PER_GROUP if large else SMALL_INPUTS_PER_GROUP, rng)[1]
     x = x.flip(3) if x.ndim == 4 and pick(2, rng) else x
-    if view.crops:
+    if outputs.crops:
         if bound.norm == "l2":
             bound = replace(bound, quoted_for=bound.quoted_for or x[0].numel())
         x = torch.cat([random_crop(one, CROP, rng) for one in x.split(1)])
-    goal = Goal(view.scores, torch.full((len(x),), FAILED, device=x.device))
+    goal = Goal(outputs.scores, torch.full((len(x),), FAILED, device=x.device))
     slope = ONE_STEP.gradient([goal], x, torch.zeros_like(x), bound, rng)
     change = bound.saturate(x, slope)
     slope = slope / spatial.per_input(dot(slope, change), x).clamp_min(TINY)

@@ -1,4 +1,4 @@
-"""What every defence's training is given, and the schedule that they share."""
+"""Hold the settings of a defence's training, and run the schedule that all defences share."""
 
 import math
 from collections.abc import Callable
@@ -13,13 +13,16 @@ from foolmeter.core.samples import Samples
 from foolmeter.core.streams import seeded, stream
 from foolmeter.core.training import Trained, TrainingLength, optimise
 
-# From a step's random stream, the share of the training that is done, and its number.
+# A loss is given a step's random generator, the share of the training that is done, and the step.
 Loss = Callable[[torch.Generator, float, int], Tensor]
 
 
 @dataclass(frozen=True)
 class DefenceTraining:
-    """The labels of ``data``, if any, are the model's class numbers."""
+    """The data, the perturbations and the length of a defence's training.
+
+    The labels of ``data``, if it has any, are the model's class numbers.
+    """
 
     data: Samples
     constraint: Constraint
@@ -29,7 +32,7 @@ class DefenceTraining:
     checkpoint: Path | None = None
 
     def draw(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Random positions in the data, and their inputs at its commonest size."""
+        """Draw ``count`` positions in the data, and return them with inputs of its usual size."""
         rows = torch.randint(len(self.data), (count,), generator=rng)
         return rows, self.data.read(rows.numpy(), self.data.shape[1:]).to(self.device)
 
@@ -40,7 +43,7 @@ class DefenceTraining:
         rate: float,
         after_step: Callable[[int], None] | None = None,
     ) -> Trained:
-        """Adam, at a rate that warms up and then falls along a cosine.
+        """Train ``module`` with Adam, at a ``rate`` that warms up and then falls along a cosine.
 
         A step depends on its number alone, so a resumed run ends as an unbroken one would.
         """

@@ -1,4 +1,4 @@
-"""The stored description of a built-in defence, from which its network is built."""
+"""Describe a built-in defence in a form that can be stored, and build its network from that."""
 
 from dataclasses import dataclass
 
@@ -85,6 +85,7 @@ class DefenceSpec:
         return self._for_rate()
 
     def _for_rate(self) -> nn.Module:
+        """Build the band-pass or the random shift, which both need the sampling rate."""
         if self.sfreq is None:
             raise InputError(
                 f"The defence {self.name} needs the sampling rate, and the data has no sfreq."

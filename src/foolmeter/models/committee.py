@@ -1,4 +1,4 @@
-"""An ensemble of different EEG model families, which serves as a substitute for any of them."""
+"""Combine several families of EEG model, to serve as a substitute for any of them."""
 
 import math
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Whitened(nn.Module):
         self.network, self.power = network, power
         self.register_buffer("matrix", torch.eye(n_channels))
 
-    def settle(self, x: Tensor) -> None:
+    def calibrate(self, x: Tensor) -> None:
         """Fit the whitening to unlabelled epochs ``(n, channels, times)``."""
         matrix = matrix_power(mean_covariance(x), -self.power)
         self.matrix.copy_(matrix / (matrix @ x).std().clamp_min(1e-30))
@@ -89,7 +89,7 @@ class Committee(nn.Module):
         size = n_channels, n_times, n_classes
         self.networks = nn.ModuleList([Whitened(SmoothLinear(*size), n_channels, 0.3)])
         for kind, power in ((EEGNet, 0.1), (DeepCNN, 0.1), (ShallowCNN, 0.35)):
-            with suppress(InputError):  # the epochs are too short for it
+            with suppress(InputError):  # The epochs may be too short for this network.
                 self.networks.append(Whitened(kind(*size), n_channels, power))
         bands = _bands(n_times, sfreq or ASSUMED_SFREQ)
         self.tangent = TangentFeatures(n_channels, bands, LARGEST_RANK)
@@ -102,12 +102,12 @@ class Committee(nn.Module):
     def waveform_members(self) -> int:
         return sum(not isinstance(member.network, ShallowCNN) for member in self.networks)
 
-    def settle(self, x: Tensor) -> None:
+    def calibrate(self, x: Tensor) -> None:
         """Fit the whitening and the tangent space to unlabelled epochs ``(n, channels, times)``."""
-        self.tangent.settle(x)
+        self.tangent.calibrate(x)
         for network in self.networks:
             assert isinstance(network, Whitened)
-            network.settle(x)
+            network.calibrate(x)
 
     def forward(self, x: Tensor) -> Tensor:
         count = len(self.networks)

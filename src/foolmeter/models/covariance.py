@@ -61,7 +61,7 @@ class TangentFeatures(nn.Module):
     """Maps epochs ``(n, channels, times)`` to each band's log-covariance, ``(n, bands, rank²)``.
 
     ``bands`` are ranges of Fourier bins. Each covariance is taken relative to the mean covariance
-    of the epochs given to `settle`, over at most ``rank`` principal components.
+    of the epochs given to `calibrate`, over at most ``rank`` principal components.
     """
 
     whiteners: Tensor
@@ -73,7 +73,7 @@ class TangentFeatures(nn.Module):
         self.register_buffer("whiteners", torch.zeros(len(bands), self.rank, n_channels))
         self.register_buffer("centre", torch.zeros(len(bands), self.rank**2))
 
-    def settle(self, x: Tensor) -> None:
+    def calibrate(self, x: Tensor) -> None:
         """Fit each band's whitening, and the features' mean, to unlabelled epochs."""
         for whitener, rows in zip(self.whiteners, self._band_rows(x), strict=True):
             covariance = mean_covariance(rows)

@@ -1,4 +1,4 @@
-"""The look that all figures share, and how they are embedded in a page."""
+"""Give all figures one style, and embed them in a page."""
 
 import base64
 import io
@@ -16,6 +16,8 @@ _PALETTE = ("#1f62b4", "#d1491f", "#12866a", "#9450a8", "#c08a00", "#2d9cc4", "#
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure for a page. ``source`` is a data URI, and a ``wide`` one fills a whole row."""
+
     title: str
     caption: str
     source: str
@@ -23,7 +25,7 @@ class Picture:
 
 
 def colours(attacks: list[str]) -> dict[str, str]:
-    """One colour for each attack, the same in every figure of a page."""
+    """Return a colour for each attack, so that it has the same one in every figure of a page."""
     fixed = {"noise": GREY, "white-box": INK}
     others = [name for name in dict.fromkeys(attacks) if name not in fixed]
     return fixed | {name: _PALETTE[i % len(_PALETTE)] for i, name in enumerate(others)}
@@ -31,7 +33,11 @@ def colours(attacks: list[str]) -> dict[str, str]:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Users' names are drawn as plain text, never as mathematics, in what glyphs there are."""
+    """Apply foolmeter's Matplotlib style within the block.
+
+    The user's names are drawn as plain text, never as mathematics, and a missing glyph gives no
+    warning.
+    """
     with (
         warnings.catch_warnings(),
         matplotlib.rc_context(
@@ -53,6 +59,7 @@ def house_style() -> Iterator[None]:
 
 
 def embedded(figure: Figure) -> str:
+    """Return the figure as a PNG image in a data URI."""
     with io.BytesIO() as file:
         figure.savefig(file, format="png", dpi=150, metadata={"Software": None})
         return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

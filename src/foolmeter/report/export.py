@@ -1,4 +1,4 @@
-"""The inputs that fooled the model, as MNE epochs or PNG files."""
+"""Export the inputs that fooled the model, as MNE epochs or PNG files."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ from foolmeter.report.tables import outcome_rows, write_csv
 def chosen_runs(
     results: AuditResults, attack: str | None, eps: str | None, defence: str | None
 ) -> list[RunResult]:
-    """By default the black-box attacks at the largest eps, on the model as given."""
+    """Return the runs that ``--attack``, ``--eps`` and ``--defence`` select.
+
+    By default those are the black-box attacks at the largest eps, on the model without a defence.
+    """
     runs = results.runs
     for key, wanted in {"defence": defence, "attack": attack, "eps_text": eps}.items():
         known = list(dict.fromkeys(run[key] for run in runs))
@@ -41,7 +44,10 @@ def chosen_runs(
 
 
 def successes(folder: Path, runs: list[RunResult]) -> Iterator[Arrays]:
-    """Shards cut down to the fooled inputs: each once, from the strongest run that fooled it."""
+    """Yield the fooled rows of each shard. An input comes once, from the strongest run to fool it.
+
+    It raises `InputError` at the end if no input was fooled.
+    """
     seen: set[int] = set()
     sizes = list(dict.fromkeys(run.eps_text for run in runs))
     for run in sorted(runs, key=lambda r: (sizes.index(r.eps_text), -(r.flip_rate or 0))):
@@ -56,9 +62,10 @@ def successes(folder: Path, runs: list[RunResult]) -> Iterator[Arrays]:
 
 
 def as_epochs(results: AuditResults, shards: Iterator[Arrays]) -> Any:
-    """In volts, if the unit is known. An event's sample is the input's row in the data.
+    """Join shards into MNE epochs, in volts if the data's unit is known.
 
-    Its code is the true label, or else the clean prediction: the label itself if that is a number.
+    An event's sample is the input's row in the data. Its code stands for the true label, or without
+    one for the clean prediction. The code is the label itself if all labels are whole numbers.
     """
     import mne
     import pandas
@@ -84,16 +91,16 @@ def as_epochs(results: AuditResults, shards: Iterator[Arrays]) -> Any:
 
 
 def _for_fif(name: str) -> str:
-    """FIF holds names in ASCII and parts them with colons and semicolons, so others are escaped."""
+    """Escape what FIF cannot hold in a name: colons, semicolons and all but ASCII."""
     return re.sub(r"[^ -~]|[:;]", lambda match: f"\\u{ord(match[0]):04x}", name)
 
 
 def write_epochs(path: Path, epochs: Any) -> None:
-    """In double precision, so that converting back to the data's unit loses nothing."""
+    """Save epochs in double precision, so that converting back to the data's unit loses nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as drafts:
         epochs.save(Path(drafts) / path.name, fmt="double", verbose="error")
-        parts = list(Path(drafts).iterdir())  # MNE splits a file at 2 GB
+        parts = list(Path(drafts).iterdir())  # MNE splits a file at 2 GB.
         for part in parts:
             check_replaceable(path.parent / part.name)
         for part in parts:
@@ -101,7 +108,7 @@ def write_epochs(path: Path, epochs: Any) -> None:
 
 
 def write_pictures(folder: Path, results: AuditResults, shards: Iterator[Arrays]) -> None:
-    """Files named by their row in the data, with a ``labels.csv``."""
+    """Write each image as a PNG file named by its row in the data, and add a ``labels.csv``."""
     from PIL import Image
 
     if results.data.kind != "images":

@@ -1,4 +1,4 @@
-"""Original, adversarial and residual panels, and where a perturbation's effect lies."""
+"""Draw the figures of an image audit: examples, energy by wavelet level, and change by layer."""
 
 from textwrap import shorten
 
@@ -16,19 +16,29 @@ from foolmeter.report.wording import class_name
 Exhibit = dict[str, np.ndarray]
 
 
-def residual(clean: np.ndarray, twin: np.ndarray) -> tuple[np.ndarray, int]:
-    """The difference about mid-grey, and the gain that makes it fill the range."""
-    gain = max(1, round(0.5 / max(np.quantile(np.abs(twin - clean), 0.995), 1 / 255)))
-    return (0.5 + gain * (twin - clean)).clip(0, 1), gain
+def residual(clean: np.ndarray, adversarial: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the perturbation as an image around mid-grey, and the gain that was applied to it.
+
+    Both images are on a scale of 0 to 1. The gain makes the perturbation fill that range.
+    """
+    gain = max(1, round(0.5 / max(np.quantile(np.abs(adversarial - clean), 0.995), 1 / 255)))
+    return (0.5 + gain * (adversarial - clean)).clip(0, 1), gain
 
 
 def panels(results: AuditResults, run: RunResult, exhibit: Exhibit) -> Picture:
-    clean, twin = (exhibit[name].transpose(0, 2, 3, 1) / 255 for name in ("clean", "adversarial"))
-    changes, gain = residual(clean, twin)
+    """Draw each example as a row of its original, its adversarial image and their difference."""
+    clean, adversarial = (
+        exhibit[name].transpose(0, 2, 3, 1) / 255 for name in ("clean", "adversarial")
+    )
+    changes, gain = residual(clean, adversarial)
     figure = Figure((4.6, 1.72 * len(clean)))
     for row, cells in enumerate(figure.subplots(len(clean), 3, squeeze=False)):
         before, after = (class_name(results, exhibit[when][row]) for when in ("before", "after"))
-        contents = (clean[row], before), (twin[row], after), (changes[row], f"residual ×{gain}")
+        contents = (
+            (clean[row], before),
+            (adversarial[row], after),
+            (changes[row], f"residual ×{gain}"),
+        )
         for axes, (image, title) in zip(cells, contents, strict=True):
             axes.imshow(image, cmap="gray", vmin=0, vmax=1)
             axes.set_title(
@@ -43,6 +53,7 @@ def panels(results: AuditResults, run: RunResult, exhibit: Exhibit) -> Picture:
 
 
 def energy(exhibits: dict[str, Exhibit], colours: dict[str, str]) -> Picture | None:
+    """Draw each attack's share of energy at each wavelet level, or return None if none is known."""
     shares = {name: exhibit["energy"] for name, exhibit in exhibits.items() if "energy" in exhibit}
     if not shares:
         return None
@@ -67,6 +78,7 @@ def energy(exhibits: dict[str, Exhibit], colours: dict[str, str]) -> Picture | N
 
 
 def layers(exhibits: dict[str, Exhibit], colours: dict[str, str]) -> Picture | None:
+    """Draw how much each attack changes each layer's output, or return None if unknown."""
     probed = {name: exhibit for name, exhibit in exhibits.items() if "layers" in exhibit}
     if not probed:
         return None

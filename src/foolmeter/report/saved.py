@@ -1,4 +1,4 @@
-"""What an audit's folder and a reproduction's share: the results, the page, and the files named."""
+"""Save the results and the page of an audit or a reproduction, with the files that they name."""
 
 import html
 import json
@@ -22,13 +22,17 @@ RESULTS, PAGE = "results.json", "report.html"
 
 @dataclass(repr=False)
 class Saved:
-    """``results`` is the whole of ``results.json``. The files that it names lie in ``folder``."""
+    """The base of `Report` and `Reproduction`.
+
+    ``results`` is the whole of ``results.json``. The files that it names lie in ``folder``.
+    """
 
     results: dict[str, Any]
     folder: Path
-    _scratch: object = field(default=None, compare=False)  # keeps a temporary folder alive
+    _scratch: object = field(default=None, compare=False)  # This keeps a temporary folder alive.
 
     def html(self) -> str:
+        """Return the page, with all of its pictures inside it."""
         raise NotImplementedError
 
     def save(self, folder: str | Path) -> Path:
@@ -46,16 +50,18 @@ class Saved:
         return folder / PAGE
 
     def _named(self) -> Iterable[str | None]:
+        """Yield the relative path of each file that the results name. Any None is skipped."""
         raise NotImplementedError
 
     def _files(self) -> Iterator[str]:
+        """Yield the files that the results name, and refuse one that lies outside the folder."""
         for name in filter(None, self._named()):
             if not (self.folder / name).resolve().is_relative_to(self.folder.resolve()):
                 raise InputError(f"The results name {name}, which is outside their folder.")
             yield name
 
     def _repr_html_(self) -> str:
-        """A frame keeps the page's styles away from the notebook's."""
+        """Show the page in a notebook, within a frame that keeps the two styles apart."""
         page = html.escape(self.html())
         return f'<iframe srcdoc="{page}" width="100%" height="800" style="border:0"></iframe>'
 

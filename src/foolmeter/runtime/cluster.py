@@ -46,7 +46,7 @@ class DaskPool:
     def submit(self, work: Work) -> Future[Any]:
         try:
             remote = self._executor.submit(run_job, self._spec, work)
-        except Exception as error:  # Dask's errors for a lost connection vary with its version
+        except Exception as error:  # Dask's errors for a lost connection vary with its version.
             if self._connected():
                 raise
             raise self._lost("closed the connection") from error
@@ -99,7 +99,7 @@ class DaskPool:
                 "Several Dask workers died on the same task. They may be out of memory: give each "
                 "worker more."
             )
-        if self._spec.status == "error":  # that task does nothing but import foolmeter
+        if self._spec.status == "error":  # That task does nothing but import foolmeter.
             return WorkerError(
                 f"The Dask cluster at {self._address} cannot load foolmeter: "
                 f"{error.__cause__ or error}. Install the same foolmeter and Python for the "

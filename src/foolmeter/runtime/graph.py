@@ -51,7 +51,7 @@ class Pool(Protocol):
         """Start ``work`` on a worker, and return the future of its result."""
 
     def check(self) -> None:
-        """Called every few seconds while no job ends. It raises `WorkerError` if none can."""
+        """Raise `WorkerError` if no job can end. It is called every few seconds while none does."""
 
 
 def carry_out(jobs: Sequence[Job], pool: Pool) -> Iterator[Ending]:

@@ -1,4 +1,4 @@
-"""An append-only record of one task's queries, so that a crash neither hides nor loses them."""
+"""Record one task's queries in an append-only file, so that a crash loses none of them."""
 
 import math
 import time
@@ -66,14 +66,17 @@ class Journal:
         self.close()
 
     def close(self) -> None:
-        """Let go of the file and of the stored answers. The counts stay readable."""
+        """Close the file and free the stored answers. The counts stay readable."""
         if self._file is not None:
             self._file.close()
         self._file, self.answers = None, {}
 
     @contextmanager
     def sending(self, phase: str, rows: int) -> Iterator[None]:
-        """Enter rows that are about to be sent, and then any that `note_retry` adds."""
+        """Record ``rows`` that are about to be sent, and time the call that the block makes.
+
+        Any rows that `note_retry` reports within the block are recorded too.
+        """
         self.enter(phase=phase, rows=rows)
         token, started = _sending.set(self), time.perf_counter()
         try:

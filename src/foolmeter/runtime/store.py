@@ -1,4 +1,4 @@
-"""The folder of an audit: tasks that are keyed by content, done once, and then only read."""
+"""Keep the results of an audit's tasks in its folder, so that each task is done only once."""
 
 import time
 import uuid
@@ -24,14 +24,14 @@ LOCK, OPENING, FAILURE = ".lock", "journal/.foolmeter-opening", "journal/.foolme
 
 @dataclass(frozen=True)
 class Finished:
-    """A finished task: its file's name within the store, and the record of what it cost."""
+    """A finished task, with its file's name within the store and the journal of its queries."""
 
     root: Path
     name: str
     journal: Journal
 
     def read(self, without: str = "") -> Arrays:
-        """The task's arrays, less the one named in ``without``."""
+        """Return the task's arrays, leaving out the one named in ``without``."""
         return read_arrays(self.root / self.name, without=without)
 
 
@@ -55,7 +55,11 @@ class Store:
         self._finished: dict[str, Finished] = {}
 
     def for_model(self, key: str, checks: Journal) -> "Store":
-        """The same store, counting queries for this model. Its ledger takes over ``checks``."""
+        """Return this store with the ledger of the model that has this ``key``.
+
+        The queries in ``checks`` were made before the key was known, and are moved into that
+        ledger.
+        """
         store = self if self.account else Store(self.root, self._shared, key)
         checks.close()
         if checks.path is not None and checks.path.exists():
@@ -64,7 +68,7 @@ class Store:
         return store
 
     def journal(self, name: str) -> Journal:
-        """The journal of that name, with whatever earlier runs entered in it."""
+        """Open the journal of this name, with whatever earlier runs recorded in it."""
         return Journal(self._journal_folder / f"{name}.jsonl")
 
     def task(self, name: str, work: Callable[[Journal], Arrays]) -> Finished:
@@ -76,21 +80,22 @@ class Store:
         return self._finished[name]
 
     def put(self, name: str, arrays: Arrays) -> None:
+        """Store arrays under this name, without a journal."""
         write_npz(self.root / f"{name}.npz", arrays, named_by_key=True)
 
     def get(self, name: str) -> Arrays:
-        """What was put under this name. It is empty if nothing was, or if the file is damaged."""
+        """Return the arrays of this name, or none if their file is missing or damaged."""
         with suppress(InputError):
             return read_arrays(self.root / f"{name}.npz")
         return {}
 
     def names(self, prefix: str) -> list[str]:
-        """The names that begin with ``prefix``, the latest first."""
+        """Return the stored names that begin with ``prefix``, the latest first."""
         paths = sorted(self.root.glob(f"{prefix}*.npz"), key=lambda path: -path.stat().st_mtime_ns)
         return [path.relative_to(self.root).with_suffix("").as_posix() for path in paths]
 
     def ledger(self) -> Counter[str]:
-        """Every row that has reached the model from this folder, by phase."""
+        """Count the rows that have reached the model from this folder, by phase."""
         known = {task.journal.path: task.journal for task in self._finished.values()}
         paths = self._journal_folder.rglob("*.jsonl")
         return sum(((known.get(path) or Journal(path)).rows for path in paths), Counter())
@@ -121,7 +126,7 @@ class Store:
 
 
 def _content(path: Path, verify: bool) -> str | None:
-    """A key of an archive's checksums, or None if it is missing or damaged."""
+    """Return a hash of an archive's checksums, or None if it is missing or damaged."""
     with suppress(*ARCHIVE_DAMAGE), zipfile.ZipFile(path) as archive:
         if not verify or archive.testzip() is None:
             return key_of([(member.filename, member.CRC) for member in archive.infolist()])
@@ -144,7 +149,7 @@ def opened(root: Path) -> Iterator[Store]:
             f"Another audit is running in {root}, or a reproduction. Wait, or use another --out."
         ) from error
     try:
-        for folder in WORK_FOLDERS:  # these drafts are what a killed run was writing
+        for folder in WORK_FOLDERS:  # A run that was killed leaves its drafts behind.
             for draft in (root / folder).rglob(f".*{DRAFT_ENDING}"):
                 draft.unlink()
         (root / FAILURE).unlink(missing_ok=True)
@@ -153,7 +158,7 @@ def opened(root: Path) -> Iterator[Store]:
     finally:
         (root / OPENING).unlink(missing_ok=True)
         lock.release()
-        with suppress(OSError):  # only an empty folder goes, as after input that was refused
+        with suppress(OSError):  # The folder is removed only if it is empty, as after a refusal.
             (root / "journal").rmdir()
             (root / LOCK).unlink(missing_ok=True)
             if is_new:

@@ -51,7 +51,7 @@ class RunSpec:
 
         try:
             pickled = cloudpickle.dumps(opener)
-        except Exception as error:  # an object's own pickling can raise anything
+        except Exception as error:  # An object's own pickling can raise anything.
             raise InputError(
                 f"The model or data cannot be sent to workers: {error}. Give it as a file, or as "
                 "file.py:object."

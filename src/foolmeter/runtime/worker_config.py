@@ -29,6 +29,7 @@ class WorkerConfig:
 
     @classmethod
     def of(cls, options: WorkerOptions) -> "WorkerConfig":
+        """Return the configuration that a command's options ask for."""
         return cls(options.workers, options.threads or 1, options.scheduler)
 
     def processes(self, device: torch.device) -> int:

@@ -1,4 +1,4 @@
-"""``foolmeter train``: fit one of our networks, setting aside what a later audit needs."""
+"""Train one of foolmeter's networks, for ``foolmeter train``."""
 
 import math
 from typing import Any
@@ -68,11 +68,13 @@ def train(options: TrainOptions) -> Classifier:
 
 
 def _tensors(part: Samples, model: Classifier) -> tuple[Tensor, Tensor]:
+    """Return the inputs, at the model's size, and their labels, on the model's device."""
     x = part.read(np.arange(len(part)), model.card.shape[1:] if part.domain.is_image else None)
     return x.to(model.std.device), torch.as_tensor(part.y).to(model.std.device)
 
 
 def _scores(model: Classifier, test: Samples) -> dict[str, Any] | None:
+    """Return the model's accuracy on the test share as JSON, or None if that share is empty."""
     if len(test) == 0:
         return None
     guesses = predict(model, _tensors(test, model)[0]).argmax(1).cpu().numpy()

@@ -1,4 +1,4 @@
-"""Settle a defence's design and its training inputs, and hand it to its own trainer."""
+"""Choose a defence's design and its training inputs, and run the training that it needs."""
 
 import copy
 from dataclasses import asdict, replace
@@ -52,6 +52,7 @@ def design(options: HardenOptions, data: Samples) -> DefenceSpec:
 
 
 def check_needs(defence: DefenceSpec, model: Model, data: Samples) -> None:
+    """Raise `InputError` if the defence needs gradients or labels that are not there."""
     if defence.name in ("denoiser", "adversarial") and model.network is None:
         other = "comdefend or jpeg" if data.domain.is_image else "bandpass or shift"
         raise InputError(
@@ -63,7 +64,11 @@ def check_needs(defence: DefenceSpec, model: Model, data: Samples) -> None:
 
 
 def training_part(data: Samples, model: Model, seed: int) -> Samples:
-    """The model's own training inputs, if its file names them; otherwise all but a test share."""
+    """Return the inputs to train the defence on.
+
+    Those are the model's own training inputs if its file records them, and otherwise all but a test
+    share.
+    """
     own, pooled = (data.among(model.parts.get(part, [])) for part in ("train", "pool"))
     if own.any() and not (own | pooled).all():
         return data.take(np.flatnonzero(own))
@@ -77,6 +82,7 @@ def training_part(data: Samples, model: Model, seed: int) -> Samples:
 def train_defence(
     defence: DefenceSpec, checked: CheckedModel, training: DefenceTraining
 ) -> Hardened:
+    """Build the defence, train it if it has weights, and return it with the model's details."""
     model, data, reading = checked.reading.model, training.data, checked.reading
     network, parts, history = model.network, dict(model.parts), {}
     if defence.subjects and data.subjects is not None:
@@ -91,7 +97,7 @@ def train_defence(
         else:
             require_gradients(reading, data.read([0]), f"For {defence.name}, the model")
             if isinstance(front, Alignment):
-                front.settle(data)
+                front.calibrate(data)
             if defence.retrains and network is not None:
                 network = copy.deepcopy(network).requires_grad_()
                 done = train_adversarially(

@@ -1,4 +1,4 @@
-"""``foolmeter harden``: train a defence, and save it with the model."""
+"""Train a defence and save it with the model, for ``foolmeter harden``."""
 
 from dataclasses import dataclass, replace
 

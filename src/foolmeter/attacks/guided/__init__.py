@@ -1,1 +1,1 @@
-"""Our own per-input attack."""
+"""The ``guided`` attack, which is foolmeter's own search on each input."""

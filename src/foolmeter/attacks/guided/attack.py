@@ -1,4 +1,4 @@
-"""``guided``: begin from the attacker's best guess, learn from each answer, and search on."""
+"""Start from the attacker's best guess, learn from each answer, and search on from there."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -23,8 +23,11 @@ from foolmeter.core.spatial import per_input
 from foolmeter.options import parsers
 from foolmeter.options.base import check_settings
 
+# These are the gradient steps for a first guess, and after each enlargement of one that failed.
 IMAGE_STEPS, SIGNAL_STEPS, FURTHER_STEPS = 10, 4, 2
+# A heading outweighs a new gradient by at most the square root of this.
 INERTIA = 6
+# A guess that fails is enlarged by this factor, at most this many times.
 GROWTH, GROWTHS = 1.4, 10
 BISECTIONS = 4
 
@@ -56,7 +59,7 @@ class Guided(Search):
         return super().budgets(own, per_input)
 
     def learner(self, threat: Threat) -> Extraction | None:
-        # On images, one-off labels teach too little to be worth their cost.
+        # On images, one-off labels reveal too little to be worth their cost.
         learns = threat.queries >= FEWEST_QUERIES and not threat.is_image
         return Substitute().learner(threat) if learns else None
 
@@ -69,60 +72,68 @@ class Guided(Search):
                 0, Guide(Surrogate("substitute", "", substitute.model, lambda s: s, True))
             )
         walk, everyone = RandomWalk(state, guides, memory), state.active()
-        _open(walk, substitute)
+        _try_first_guesses(walk, substitute)
         if substitute is not None:
-            while substitute.teach(state):
-                _guess(walk, guides[:1], substitute)
-            substitute.remember(memory)
+            while substitute.refine(state):
+                _try_guides(walk, guides[:1], substitute)
+            substitute.save_to(memory)
         if self.minimise:
             state.goal.zero_()
         if state.scored:
-            walk.by_scores()
+            walk.search_scores()
         _reach_boundary(walk)
-        walk.by_labels()
-        memory["winners"] = walk.winners()
+        walk.search_labels()
+        memory["winners"] = walk.successes()
         state.offer(everyone, walk.change(walk.heading[everyone], state.bound[everyone]))
 
 
-def _open(walk: RandomWalk, substitute: OnlineSubstitute | None) -> None:
-    """Try the guesses of the substitute, surrogates and generator; or else Square's start."""
-    state, learnt = walk.state, int(substitute is not None)
-    for guides in (walk.guides[:learnt], walk.guides[learnt:]):
+def _try_first_guesses(walk: RandomWalk, substitute: OnlineSubstitute | None) -> None:
+    """Try the guesses of the substitute, the surrogates and the generator, in that order.
+
+    An input for which none of them gives a direction starts from the pattern that `Square` uses.
+    """
+    state, split = walk.state, int(substitute is not None)
+    for guides in (walk.guides[:split], walk.guides[split:]):
         if guides:
-            _guess(walk, guides, substitute)
+            _try_guides(walk, guides, substitute)
     if len(rows := state.active()) and state.resources.generator is not None:
-        _consider(
+        _try_heading(
             walk, rows, state.resources.generator.perturbation(state.x[rows], state.constraint)
         )
     if len(rows := rows[~walk.heading[rows].flatten(1).any(1)]):
-        _consider(walk, rows, bumps(state.x[rows], state.rng))
+        _try_heading(walk, rows, bumps(state.x[rows], state.rng))
 
 
-def _guess(walk: RandomWalk, guides: list[Guide], substitute: OnlineSubstitute | None) -> None:
+def _try_guides(walk: RandomWalk, guides: list[Guide], substitute: OnlineSubstitute | None) -> None:
+    """Compute a new heading for each active input from the guides' gradients, and query it."""
     state = walk.state
     if len(rows := state.active()):
         before = walk.heading[rows]
         walk.heading[rows] = 0
         steps = IMAGE_STEPS if state.constraint.domain.is_image else SIGNAL_STEPS
-        _climb(walk, guides, rows, range(steps))
+        _ascend(walk, guides, rows, range(steps))
         guess, walk.heading[rows] = walk.heading[rows], before
-        reply = _consider(walk, rows, guess)
+        reply = _try_heading(walk, rows, guess)
         if substitute is not None:
-            substitute.hear(state, state.x[rows] + walk.change(guess, walk.radius[rows]), reply)
+            substitute.add_answers(
+                state, state.x[rows] + walk.change(guess, walk.radius[rows]), reply
+            )
 
 
-def _climb(walk: RandomWalk, guides: list[Guide], rows: Tensor, steps: range) -> None:
-    """Without a query: the heading is the running sum of the guides' gradients."""
+def _ascend(walk: RandomWalk, guides: list[Guide], rows: Tensor, steps: range) -> None:
+    """Turn the headings of ``rows`` along the guides' gradients, with momentum and no query."""
     restrict = walk.state.constraint.restrict
     for step in steps:
         pull = unit(
-            restrict(torch.stack([unit(walk.follow(guide, rows)) for guide in guides]).sum(0))
+            restrict(
+                torch.stack([unit(walk.guide_gradient(guide, rows)) for guide in guides]).sum(0)
+            )
         )
         walk.heading[rows] = unit(walk.heading[rows] * min(step, INERTIA) ** 0.5 + pull)
 
 
-def _consider(walk: RandomWalk, rows: Tensor, direction: Tensor) -> Reply:
-    """Ask about a new heading, and take it unless the scores say that the old one was better."""
+def _try_heading(walk: RandomWalk, rows: Tensor, direction: Tensor) -> Reply:
+    """Query a new heading, and adopt it unless the scores show that the old one was better."""
     heading = unit(walk.state.constraint.restrict(direction))
     reply = walk.ask(rows, heading, walk.radius[rows])
     taken = ~(reply.margin < walk.margins[rows])
@@ -133,7 +144,11 @@ def _consider(walk: RandomWalk, rows: Tensor, direction: Tensor) -> Reply:
 
 
 def _reach_boundary(walk: RandomWalk) -> None:
-    """Lengthen each guess until it fools, or else start from a real input; then bisect."""
+    """Bring each active input to a point just across the decision boundary.
+
+    Each perturbation is enlarged until it fools the model. If it never does, the step to a real
+    input of another class takes its place. Bisection then shrinks it.
+    """
     state = walk.state
 
     def unfooled() -> Tensor:
@@ -144,8 +159,8 @@ def _reach_boundary(walk: RandomWalk) -> None:
             break
         walk.radius[rows] *= GROWTH
         if walk.guides:
-            _climb(walk, walk.guides, rows, range(IMAGE_STEPS, IMAGE_STEPS + FURTHER_STEPS))
-        walk.stand(rows)
+            _ascend(walk, walk.guides, rows, range(IMAGE_STEPS, IMAGE_STEPS + FURTHER_STEPS))
+        walk.ask_present(rows)
     if len(rows := unfooled()):
         find_starts(
             state, rows, lambda step: walk.change(unit(step), NORMS[state.constraint.norm](step))

@@ -1,4 +1,4 @@
-"""The attacker's own models, as sources of gradients that heed what the real model answered."""
+"""Use the attacker's own models as sources of gradients for a search."""
 
 from dataclasses import dataclass, replace
 
@@ -14,13 +14,18 @@ from foolmeter.attacks.transfer import goal_on, transfer_ascent
 
 @dataclass(frozen=True)
 class Guide:
-    """``ascent`` says how its gradient is averaged and smoothed."""
+    """A surrogate or substitute, with the ``ascent`` that averages and smooths its gradient."""
 
     model: Surrogate
     ascent: Ascent = ONE_STEP
 
     def gradient(self, state: SearchState, rows: Tensor, change: Tensor, scores: Tensor) -> Tensor:
-        """Given the real model's ``scores``, aim at the classes that it finds nearest."""
+        """Return the gradient of this model's loss at ``state.x[rows] + change``, in that shape.
+
+        ``scores`` are the audited model's log-probabilities ``(rows, classes)``, with no columns if
+        the attacker sees only labels. They weight the loss towards the classes that it finds
+        nearest.
+        """
         labels, target = state.labels[rows], state.resources.target
         goal = goal_on(self.model, labels, target)
         if self.model.same_classes and scores.shape[1]:
@@ -33,7 +38,7 @@ class Guide:
 
 
 def surrogate_guides(resources: AttackerResources) -> list[Guide]:
-    """A surrogate of other classes cannot aim at a target."""
+    """Return a guide for each surrogate. With a target, those of other classes are left out."""
     ascent = transfer_ascent(resources.audited.domain)
     return [
         Guide(one, ascent)

@@ -1,4 +1,4 @@
-"""Random directions that need no model: patches of one wavelet band, and reweighted parts."""
+"""Draw random search directions that need no model, such as patches of one wavelet level."""
 
 import torch
 from torch import Tensor
@@ -12,11 +12,15 @@ SMALLEST_PATCH = 0.15
 
 
 def levels(x: Tensor) -> range:
+    """Return the wavelet levels that fit inputs like ``x``, where level 1 is the finest."""
     return range(1, min(DEEPEST_LEVEL, wavelets.max_level(x.shape[2:])) + 1)
 
 
 def texture(like: Tensor, level: int, regular: bool, rng: torch.Generator) -> Tensor:
-    """One input's worth of a level's details: random ones, or the same ones all over."""
+    """Return a random patch ``(1, channels, *axes)`` of the details of one wavelet level.
+
+    Its coefficients are drawn independently, or with ``regular`` are the same at every position.
+    """
     channels, *sides = like.shape[1:]
     bands = channels * (2 ** len(sides) - 1)
     grid = [4 if regular else side >> level for side in sides]
@@ -27,7 +31,7 @@ def texture(like: Tensor, level: int, regular: bool, rng: torch.Generator) -> Te
 
 
 def patch(pattern: Tensor, rng: torch.Generator) -> Tensor:
-    """The pattern in a random window, which is likelier to be near the middle, and zero outside."""
+    """Zero the pattern outside a random window, which is likelier to lie near the middle."""
     share, sides = SMALLEST_PATCH ** uniform(0, 1, rng), pattern.shape[2:]
     lengths = [max(1, round(share * side)) for side in sides]
     starts = [
@@ -40,7 +44,7 @@ def patch(pattern: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def reweighted(directions: Tensor, rng: torch.Generator) -> Tensor:
-    """Each direction with the sign of its parts drawn anew, on a grid of random fineness."""
+    """Multiply ``(n, channels, *axes)`` by random signs, on a grid of random fineness."""
     cells = [min(side, 2 << pick(4, rng)) for side in directions.shape[2:]]
     channels = directions.shape[1] if directions.ndim == 3 and pick(2, rng) else 1
     mask = signs([1, channels, *cells], rng).to(directions)

@@ -1,1 +1,1 @@
-"""Attacks that query the model about each input: what they share, and the published ones."""
+"""The published attacks that query the model about each input, and the parts that they share."""

@@ -52,7 +52,10 @@ class Search(Attack):
 
 @dataclass(kw_only=True)
 class BallSearch(Search):
-    """A search that raises the margin within a given radius, and to minimise tries smaller ones."""
+    """The base of the searches that raise the margin within a fixed radius. Implement `climb`.
+
+    To minimise, the search is repeated with a smaller radius after each success.
+    """
 
     needs: ClassVar[Needs] = ("scores",)
 
@@ -73,15 +76,16 @@ class BallSearch(Search):
 
 
 def _tighten(state: SearchState) -> None:
+    """Shrink each successful perturbation by bisection, and set a smaller goal for its input."""
     rows = state.smallest.isfinite().nonzero()[:, 0]
     state.goal[rows] = 0
     along_ray(state, rows, state.best[rows], steps=3)
     state.goal[rows] = TIGHTENING * state.smallest[rows]
-    if state.constraint.domain.is_image:  # nothing lies between one grey level and none
+    if state.constraint.domain.is_image:  # No change is smaller than one grey level.
         state.goal = state.goal.where(state.goal * GREY_LEVELS >= 1, state.smallest)
 
 
-def standing(state: SearchState, change: Tensor) -> tuple[Tensor, Tensor]:
+def margins_at(state: SearchState, change: Tensor) -> tuple[Tensor, Tensor]:
     """Return the margins and scores at ``change``. Those of clean inputs are known already."""
     margins, scores = state.clean.margin.clone(), state.clean.scores.clone()
     rows = (change.flatten(1).any(1) & (state.left > 0)).nonzero()[:, 0]

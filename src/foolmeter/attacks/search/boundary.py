@@ -1,4 +1,4 @@
-"""With labels alone: find any input of another class, and bisect back to the boundary."""
+"""Find a perturbation that fools, and bisect it back to the boundary, with labels alone."""
 
 from collections.abc import Callable, Iterator
 
@@ -30,7 +30,11 @@ def find_starts(
 
 
 def _other_inputs(state: SearchState, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """The nearest inputs whose labels are known to suit, then random real ones, then noise."""
+    """Yield candidate starts in the shape of ``state.x[rows]``, with the rows that each suits.
+
+    The nearest inputs that are known to have a suitable label come first, then random real inputs,
+    and then noise of growing size.
+    """
     x, resources, labels = state.x[rows], state.resources, state.labels
     suit = (
         labels != labels[rows, None]
@@ -59,7 +63,11 @@ def _other_inputs(state: SearchState, rows: Tensor) -> Iterator[tuple[Tensor, Te
 def bisect(
     state: SearchState, rows: Tensor, path: Callable[[Tensor], Tensor], steps: int
 ) -> Tensor:
-    """The least place found on a path that fools at 1 and not at 0, shaped to broadcast."""
+    """Return the least share, from 0 to 1, at which each row's ``path`` is found to fool.
+
+    ``path`` maps shares to perturbations, and must fool at 1 and not at 0. The shares are shaped to
+    broadcast against ``state.x[rows]``. Each of the ``steps`` costs a row one query.
+    """
     high = per_input(torch.ones_like(state.bound[rows]), state.x)
     for step in range(1, steps + 1):
         if not state.left[rows].any():
@@ -70,5 +78,5 @@ def bisect(
 
 
 def along_ray(state: SearchState, rows: Tensor, change: Tensor, steps: int) -> Tensor:
-    """Scale perturbations that fool down to the boundary."""
+    """Scale down perturbations that fool until they just reach the boundary, and return them."""
     return change * bisect(state, rows, lambda share: share * change, steps)

@@ -1,4 +1,4 @@
-"""GFCS (Lord, Mueller and Bertinetto 2022): surrogates' gradients first, their coimage second."""
+"""GFCS (Lord, Mueller and Bertinetto 2022), which searches along the surrogates' gradients."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from foolmeter.attacks.ascent import ONE_STEP, Goal, advance
 from foolmeter.attacks.base import Needs
 from foolmeter.attacks.resources import Surrogate
-from foolmeter.attacks.search.attack import BallSearch, published_step, standing
+from foolmeter.attacks.search.attack import BallSearch, margins_at, published_step
 from foolmeter.attacks.search.state import SearchState
 from foolmeter.core.domain import GREY_LEVELS
 
@@ -32,11 +32,11 @@ class GFCS(BallSearch):
         if state.constraint.domain.is_image and state.constraint.norm == "linf":
             # A step under one grey level would be rounded away, and so never be kept.
             step = max(step, 1 / (GREY_LEVELS * float(state.goal[state.active()].median())))
-        margins, scores = standing(state, change)
+        margins, scores = margins_at(state, change)
         fresh = change.new_ones(len(change), len(surrogates), dtype=torch.bool)
         while len(rows := state.active()):
-            lots = torch.rand(len(rows), len(surrogates), generator=state.rng).to(change)
-            chosen, spent = (lots + fresh[rows]).argmax(1), ~fresh[rows].any(1)
+            draws = torch.rand(len(rows), len(surrogates), generator=state.rng).to(change)
+            chosen, spent = (draws + fresh[rows]).argmax(1), ~fresh[rows].any(1)
             fresh[rows, chosen] = False
             directions = torch.empty_like(change[rows])
             for number in chosen.unique().tolist():
@@ -66,7 +66,10 @@ def _direction(
     scores: Tensor,
     spent: Tensor,
 ) -> Tensor:
-    """The gradient of the model's own pair of classes; where ``spent``, of a random mix of all."""
+    """Return the surrogate's gradient of the margin between the model's two leading classes.
+
+    For the rows that are ``spent``, it is the gradient of a random mixture of all outputs instead.
+    """
     x, target = state.x[rows], state.resources.target
     lead = state.labels[rows] if target is None else torch.full_like(rows, target)
     if not surrogate.same_classes:

@@ -1,4 +1,4 @@
-"""HopSkipJump (Chen, Jordan and Wainwright 2020): estimate the boundary's normal, step, bisect."""
+"""HopSkipJump (Chen, Jordan and Wainwright 2020), which walks along the decision boundary."""
 
 import math
 from dataclasses import dataclass
@@ -61,10 +61,13 @@ class HopSkipJump(Search):
 
 
 def _normal(state: SearchState, rows: Tensor, change: Tensor, probes: int) -> Tensor:
-    """The mean of the probes, each weighted by its side of the boundary less the mean side."""
+    """Estimate the boundary's normal at ``state.x[rows] + change`` from random ``probes``.
+
+    Each probe's direction is weighted by its side of the boundary, which is ±1, less the mean side.
+    """
     domain, shape = state.constraint.domain, change.shape[1:]
     centre, length = domain.storable(state.x[rows] + change), PROBE_SHARE * l2(change)
-    if domain.is_image:  # a shorter probe would be rounded away
+    if domain.is_image:  # A shorter probe would be rounded away.
         length = length.clamp_min(0.5 * shape.numel() ** 0.5 / GREY_LEVELS)
     length = per_input(length, change)[:, None]
     weighted, plain = torch.zeros_like(change).flatten(1), torch.zeros_like(change).flatten(1)
@@ -85,7 +88,7 @@ def _normal(state: SearchState, rows: Tensor, change: Tensor, probes: int) -> Te
 def _jump(
     state: SearchState, rows: Tensor, change: Tensor, normal: Tensor, iteration: int
 ) -> Tensor:
-    """Step along the normal by the distance over √t, halving that until it fools."""
+    """Step along the normal by the distance over √iteration, halving the step until it fools."""
     constraint = state.constraint
     step = (
         constraint.restrict(constraint.steepest(normal)) * constraint.size(change) / iteration**0.5
@@ -102,7 +105,10 @@ def _jump(
 
 
 def _back_to_boundary(state: SearchState, rows: Tensor, change: Tensor, steps: int) -> Tensor:
-    """Under L∞ the way back is by clipping, unless that would leave a subspace."""
+    """Shrink perturbations that fool to the boundary, in ``steps`` bisections.
+
+    Under L∞ they are clipped, unless that would leave a subspace. Otherwise they are scaled.
+    """
     if state.constraint.norm == "l2" or state.constraint.subspaces:
         return along_ray(state, rows, change, steps)
     peak = state.constraint.size(change)

@@ -1,4 +1,4 @@
-"""RayS (Chen and Gu 2020): flip ever smaller blocks of signs, where that shortens their ray."""
+"""RayS (Chen and Gu 2020), which searches over the signs of the perturbation."""
 
 import math
 from collections.abc import Iterator
@@ -16,14 +16,15 @@ FIRST_BISECTIONS, BISECTIONS = 10, 7
 
 
 def _to_corner(change: Tensor) -> Tensor:
+    """Give every value of each perturbation its largest magnitude, keeping the signs."""
     return (2.0 * (change >= 0) - 1) * per_input(linf(change), change)
 
 
 def _blocks(size: int) -> Iterator[slice]:
-    """The whole, its halves, its quarters, and so on down to single values; then again."""
+    """Yield the whole of ``size`` values, its halves, and so on down to single values, for ever."""
     while True:
-        for stage in range(math.ceil(math.log2(size)) + 1):
-            length = math.ceil(size / 2**stage)
+        for depth in range(math.ceil(math.log2(size)) + 1):
+            length = math.ceil(size / 2**depth)
             yield from (slice(start, start + length) for start in range(0, size, length))
 
 

@@ -1,4 +1,4 @@
-"""RGF and P-RGF (Cheng et al. 2019): ascent on gradients estimated by finite differences."""
+"""RGF and P-RGF (Cheng et al. 2019), which estimate gradients by finite differences."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from foolmeter.attacks.ascent import ONE_STEP, advance
 from foolmeter.attacks.base import Needs
-from foolmeter.attacks.search.attack import BallSearch, published_step, standing
+from foolmeter.attacks.search.attack import BallSearch, margins_at, published_step
 from foolmeter.attacks.search.prior_weight import full_space_weight, subspace_weight
 from foolmeter.attacks.search.state import SearchState, Stop
 from foolmeter.attacks.transfer import goal_on
@@ -28,12 +28,17 @@ PIXEL_PROBE, SIGNAL_PROBE = 1e-4, 0.01
 
 
 class _Differences:
-    """Slopes of the model's cross-entropy around each input's current place."""
+    """Measures slopes of the model's cross-entropy by finite differences.
+
+    ``places`` are the perturbed inputs at which the slopes are taken, and ``losses`` ``(n,)`` the
+    cross-entropy there. ``length`` ``(n,)`` is the L2 norm of each input's probes, in the data's
+    unit.
+    """
 
     def __init__(self, state: SearchState, change: Tensor) -> None:
         self.state, self.size = state, change[0].numel()
         self.places = state.constraint.settle(state.x, change, per_input(state.goal, change))
-        self.losses = self.loss(torch.arange(len(change)), standing(state, change)[1][:, None])[
+        self.losses = self.loss(torch.arange(len(change)), margins_at(state, change)[1][:, None])[
             :, 0
         ]
         self.longest = state.goal * (self.size**0.5 if state.constraint.norm == "linf" else 1)
@@ -45,13 +50,17 @@ class _Differences:
         self.length = self.shortest.clone()
 
     def loss(self, rows: Tensor, scores: Tensor) -> Tensor:
+        """Return the loss ``(rows, k)`` for log-probabilities ``(rows, k, classes)``."""
         if (target := self.state.resources.target) is not None:
             return scores[..., target]
         labels = self.state.labels[rows].clamp_min(0)
         return -scores.take_along_dim(labels[:, None, None], 2)[..., 0]
 
     def along(self, rows: Tensor, directions: Tensor, length: Tensor | None = None) -> Tensor:
-        """``(rows, k)`` slopes along unit directions ``(rows or 1, k, ...)``; 0 if unanswered."""
+        """Return the slopes ``(rows, k)`` along unit directions ``(rows or 1, k, ...)``.
+
+        Each slope costs one query, and is 0 if that query was not answered.
+        """
         length = self.length[rows] if length is None else length
         probes = torch.addcmul(self.places[rows, None], per_input(length, directions), directions)
         scores = self.state.probe(rows, self.state.constraint.domain.clip(probes)).scores
@@ -59,7 +68,10 @@ class _Differences:
         return slopes.nan_to_num(0.0, 0.0, 0.0)
 
     def lengthen(self, rows: Tensor, factor: float) -> Tensor:
-        """After a flat answer. It returns the rows that can try again, and gives up the others."""
+        """Lengthen the probes of rows whose scores did not move, and return those that can go on.
+
+        A row whose probes are already longer than its eps is given up as having flat scores.
+        """
         rows = rows[self.state.left[rows] > 0]
         self.length[rows] *= factor
         beyond = self.length[rows] > factor * self.longest[rows]
@@ -73,7 +85,7 @@ class _Differences:
             self.length[rows[moved]] = self.shortest[rows[moved]]
 
     def noise(self, number: int, sides: tuple[int, ...] | None = None) -> Tensor:
-        """Unit directions, drawn at ``sides`` and enlarged by repeating values."""
+        """Draw ``number`` random unit directions, at a resolution of ``sides`` if that is given."""
         channels, *full = self.places.shape[1:]
         drawn = gaussian_like(self.places, self.state.rng, (number, channels, *(sides or full)))
         drawn = F.interpolate(drawn, full) if sides else drawn
@@ -121,6 +133,7 @@ class RGF(BallSearch):
         return self._sample(slopes, rows, torch.zeros_like(slopes.places), torch.zeros_like(norms))
 
     def _sides(self, x: Tensor) -> tuple[int, ...] | None:
+        """Return the low resolution at which directions are drawn, or None for the full one."""
         if not self.coarse:
             return None
         if x.ndim == 3:
@@ -130,7 +143,11 @@ class RGF(BallSearch):
     def _sample(
         self, slopes: _Differences, rows: Tensor, priors: Tensor, weights: Tensor
     ) -> Tensor:
-        """The sum of slope times probe. Each probe is √λ of the prior, and the rest across it."""
+        """Estimate the gradient of ``rows`` as the sum of each probe's direction times its slope.
+
+        A direction is √λ times the input's prior, plus a random part at right angles to that prior.
+        ``weights`` ``(n,)`` holds each input's λ.
+        """
         total, waiting = torch.zeros_like(priors), rows
         while len(waiting):
             prior, weight = priors[waiting].flatten(1), weights[waiting, None]
@@ -202,7 +219,10 @@ class PriorRGF(RGF):
         return priors[rows]
 
     def _weights(self, cosines: Tensor, like: Tensor) -> Tensor:
-        """λ*. When averaging, it is 1 where the prior alone will do, and otherwise 0."""
+        """Return the prior's weight λ* ``(n,)``, given its estimated cosine with the gradient.
+
+        With ``average``, the weight is 1 where the prior alone is good enough, and otherwise 0.
+        """
         sides, full = self._sides(like), like[0].numel()
         size = like.shape[1] * math.prod(sides) if sides else full
         energy = min(1.0, ENERGY_FACTOR * size / full)

@@ -1,4 +1,4 @@
-"""Square Attack (Andriushchenko et al. 2020): redraw one window at a time, and keep what helps."""
+"""Square Attack (Andriushchenko et al. 2020), which redraws one random window at a time."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Square(BallSearch):
 
 
 def _window(like: Tensor, share: float, least: int, rng: torch.Generator) -> Window:
-    """The starts and sides of a random window that holds that share of the input."""
+    """Return the starts and the sides of a random window that covers ``share`` of the input."""
     sides = like.shape[2:]
     side = max(least, round((share * sides.numel()) ** (1 / len(sides))))
     fitted = [min(side, have) for have in sides]
@@ -74,11 +74,13 @@ def _channel_signs(like: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def _stripes(like: Tensor, rng: torch.Generator) -> Tensor:
+    """Return the paper's first perturbation under L∞, which is stripes of random signs."""
     shape = [*like.shape[:2], *[1] * (like.ndim - 3), like.shape[-1]]
     return signs(shape, rng).to(like).expand_as(like)
 
 
 def _redraw_signs(change: Tensor, radius: Tensor, share: float, rng: torch.Generator) -> None:
+    """Give one random window of ``change`` a new sign for each channel, in place."""
     part = spatial.window(change, *_window(change, share, 1, rng))
     new = radius * _channel_signs(change, rng)
     repeated = spatial.per_input((part == new).flatten(1).all(1), change)
@@ -87,7 +89,7 @@ def _redraw_signs(change: Tensor, radius: Tensor, share: float, rng: torch.Gener
 
 @lru_cache(maxsize=64)
 def _two_peaks(sides: tuple[int, ...], axis: int) -> Tensor:
-    """A window of unit norm: a peak in its first half along ``axis``, and a trough in the other."""
+    """Return a window of unit L2 norm, with a peak and then a trough along ``axis``."""
 
     def peak(length: int) -> Tensor:
         lengths = [length if number == axis else side for number, side in enumerate(sides)]
@@ -106,7 +108,7 @@ def _peaks(part: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def bumps(like: Tensor, rng: torch.Generator) -> Tensor:
-    """A grid of peaks, five to a side."""
+    """Return the paper's first perturbation under L2, a grid of random peaks, five to a side."""
     change = torch.zeros_like(like)
     tiles = [change]
     for axis in spatial.trailing(like):
@@ -119,7 +121,7 @@ def bumps(like: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def _move_mass(change: Tensor, radius: Tensor, share: float, rng: torch.Generator) -> None:
-    """Empty one window, and spend what both held on a new peak in another."""
+    """Empty one window of ``change``, and spend the L2 norm that is freed on a peak in another."""
     filled, emptied = (spatial.window(change, *_window(change, share, 3, rng)) for _ in range(2))
 
     def norms(part: Tensor) -> Tensor:

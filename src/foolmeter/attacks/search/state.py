@@ -1,4 +1,4 @@
-"""The state of a search on one batch: its budgets, its best finds, and why each input stopped."""
+"""Hold the state of a search on one batch: its budgets, its best results and why it stopped."""
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
@@ -27,7 +27,7 @@ Memory = dict[str, Tensor]
 
 
 class Stop(IntEnum):
-    """Why an input's search ended. A shard holds the name, in lower case."""
+    """The reason why an input's search ended. A shard holds the name, in lower case."""
 
     BUDGET = 0
     FOOLED = 1
@@ -58,7 +58,7 @@ class BudgetSpent(BaseException):
 
 
 class SearchState:
-    """A search's way to the model, for one batch. It counts queries and keeps the best finds.
+    """The means by which a search queries the model about one batch, and keeps its results.
 
     It begins by asking for the clean labels. An input is active until its budget is spent, it is
     given up, or it is fooled within its goal. Queries about other inputs are not sent.
@@ -106,7 +106,7 @@ class SearchState:
         self.smallest = torch.full_like(self.bound, torch.inf)
         everyone = torch.arange(len(x), device=x.device)
         self.stop, self.fooled_at, self.ties, self._all_ties = x.new_zeros(4, len(x)).long()
-        self._heard: list[tuple[np.ndarray, np.ndarray]] = []
+        self._best_scores: list[tuple[np.ndarray, np.ndarray]] = []
         aim = None if resources.target is None else torch.full_like(everyone, resources.target)
         self.labels, scores = self._ask_clean(everyone, aim)
         self._focus = self.labels.clamp_min(0) if aim is None else aim
@@ -167,7 +167,7 @@ class SearchState:
         reply = Reply(*parts)
         if self.scored:
             self._count_ties(rows, reply.margin)
-            self._heard.append((rows.cpu().numpy(), two_best(reply.scores)))
+            self._best_scores.append((rows.cpu().numpy(), two_best(reply.scores)))
         return reply
 
     def portions(self, rows: Tensor, count: int) -> Iterator[int]:
@@ -179,7 +179,7 @@ class SearchState:
             yield min(size, count - done)
 
     def offer(self, rows: Tensor, change: Tensor) -> None:
-        """Leave the judge a best guess, for any of these inputs on which nothing has worked."""
+        """Record ``change`` as the guess to be judged, for those rows that nothing has fooled."""
         empty = self.smallest[rows].isinf()
         self.best[rows[empty]] = change[empty]
 
@@ -214,22 +214,26 @@ class SearchState:
         return x
 
     def _coarse_answers(self) -> Tensor:
-        """How many of the scores that were told about each input look rounded."""
-        if not self._heard:
+        """Return ``(n,)``, the number of answers about each input whose scores look rounded."""
+        if not self._best_scores:
             return torch.zeros(len(self.x))
-        inputs = np.concatenate([rows.repeat(pair.shape[2]) for rows, pair in self._heard])
-        pairs = np.concatenate([pair.reshape(2, -1) for _, pair in self._heard], axis=1)
+        inputs = np.concatenate([rows.repeat(pair.shape[2]) for rows, pair in self._best_scores])
+        pairs = np.concatenate([pair.reshape(2, -1) for _, pair in self._best_scores], axis=1)
         return torch.from_numpy(np.bincount(inputs[is_coarse(*pairs)], minlength=len(self.x)))
 
     def _ask_clean(self, rows: Tensor, aim: Tensor | None) -> tuple[Tensor, Tensor]:
-        """A model that answers at random is asked several times, if the budget can bear it."""
+        """Return the labels and scores of the clean inputs.
+
+        A model that answers at random is asked several times if the budget allows, and the
+        commonest label is taken.
+        """
         votes = (
             min(CLEAN_VOTES, 1 + 2 * (self.budget // 10)) if self.resources.answers_at_random else 1
         )
         labels, scores = zip(*(self._send(self.x, rows, aim) for _ in range(votes)), strict=True)
         commonest, vote = torch.stack(labels).mode(0)
-        told = torch.stack(scores)[vote, rows]
-        return commonest, told
+        chosen_scores = torch.stack(scores)[vote, rows]
+        return commonest, chosen_scores
 
     def _send(self, sent: Tensor, inputs: Tensor, focus: Tensor | None) -> tuple[Tensor, Tensor]:
         if not self.scored:
@@ -249,6 +253,7 @@ class SearchState:
         return Reply(labels, scores, fooled, margin(scores, clean.clamp_min(0), target))
 
     def _candidates(self, rows: Tensor, x: Tensor, sent: Tensor) -> Reply:
+        """Query one perturbed input for each row, and keep those that fool."""
         reply = Reply(*(part[:, 0] for part in self.probe(rows, sent[:, None])))
         # A model that answers at random would otherwise end the search with a chance flip.
         for _ in range(CONFIRMATIONS if self.resources.answers_at_random else 0):
@@ -259,6 +264,7 @@ class SearchState:
         return reply
 
     def _keep(self, rows: Tensor, change: Tensor) -> None:
+        """Record perturbations that fooled, where they are the smallest so far."""
         size = NORMS[self.constraint.norm](change)
         better = size < self.smallest[rows]
         self.best[rows[better]], self.smallest[rows[better]] = change[better], size[better]
@@ -266,7 +272,7 @@ class SearchState:
         self.fooled_at[first] = self._oracle.spent_by_input.to(rows.device)[first]
 
     def _count_ties(self, rows: Tensor, margins: Tensor) -> None:
-        """``ties`` is how many answers in a row have had the very same margin."""
+        """Update ``ties``, the number of successive answers with exactly the same margin."""
         tied = margins == torch.cat([self._last_margin[rows, None], margins[:, :-1]], 1)
         self._last_margin[rows] = margins[:, -1]
         self._all_ties[rows] += tied.sum(1)

@@ -1,1 +1,1 @@
-"""Attacks that learn a substitute from labels: one loop, and a file for each query strategy."""
+"""Attacks that train a substitute on the model's answers, and their query strategies."""

@@ -1,4 +1,4 @@
-"""Our query strategy: varied copies of the audited inputs, moved onto the substitute's boundary."""
+"""Choose queries by varying the audited inputs and moving them onto the substitute's boundary."""
 
 from dataclasses import dataclass
 
@@ -18,12 +18,15 @@ from foolmeter.models.covariance import matrix_power, mean_covariance
 
 FEWEST_ORIGINALS = 128
 NOISE_WIDTH = 2.0
-# Early labels are worth training on sooner, so up to this many the rounds stay small.
+# The first labels improve the substitute most, so rounds stay small until there are this many.
 SLOW_START = 400
 
 
 def real_inputs(resources: AttackerResources, count: int, rng: torch.Generator) -> Tensor:
-    """Random audited inputs: the attacker must see them to perturb them. The pool tops up a few."""
+    """Draw ``count`` of the audited inputs, which the attacker must see in order to perturb them.
+
+    If there are fewer than `FEWEST_ORIGINALS` of those, the attacker's pool makes up the number.
+    """
     pool = resources.audited.take(np.arange(0)) if resources.pool is None else resources.pool
     spare = min(len(pool), max(0, FEWEST_ORIGINALS - len(resources.audited)))
     total = len(resources.audited) + spare
@@ -34,7 +37,11 @@ def real_inputs(resources: AttackerResources, count: int, rng: torch.Generator) 
 
 
 def remix(x: Tensor, strength: float, rng: torch.Generator) -> Tensor:
-    """Stretch each epoch's spatial covariance at random, in weak directions as in strong ones."""
+    """Mix the channels of ``(n, channels, times)`` at random, which changes their covariance.
+
+    The mixing is done on whitened channels, so weak spatial directions change as much as strong
+    ones.
+    """
     centre = x.mean((0, 2), keepdim=True)
     covariance, channels = mean_covariance(x - centre), x.shape[1]
     random = torch.randn(len(x), channels, channels, generator=rng).to(x)
@@ -45,7 +52,7 @@ def remix(x: Tensor, strength: float, rng: torch.Generator) -> Tensor:
 
 @torch.enable_grad()
 def onto_boundary(model: nn.Module, x: Tensor, steps: int) -> Tensor:
-    """Newton's method on the gap between each input's two best classes."""
+    """Move each input onto the boundary between its two best classes, by Newton's method."""
     rivals, reach = None, l2(x - x.mean(spatial.trailing(x), keepdim=True)) / 2
     for _ in range(steps):
         scores = model(x := x.detach().requires_grad_())
@@ -60,10 +67,12 @@ def onto_boundary(model: nn.Module, x: Tensor, steps: int) -> Tensor:
 
 @dataclass(frozen=True)
 class NearBoundary:
-    """Remixed channels teach a model of band power, and smooth noise one of waveforms.
+    """foolmeter's own `QueryStrategy`, which asks about varied inputs on the boundary.
 
-    Noise drowns the weak directions that a power model reads, so it is added to only as many
-    queries as the committee's trust in waveforms warrants. ``noise`` is in standard deviations.
+    Inputs with remixed channels reveal a model that reads band power, and inputs with smooth noise
+    reveal one that reads waveforms. Noise hides the weak directions that the first kind relies on,
+    so it is added only to a share of the queries, which follows the committee's weight on
+    waveforms. ``noise`` is in standard deviations of the data.
     """
 
     first: int | None = 50
@@ -97,7 +106,7 @@ class NearBoundary:
     def around(
         self, x: Tensor, model: nn.Module, resources: AttackerResources, rng: torch.Generator
     ) -> Tensor:
-        """One query for each of these inputs."""
+        """Return one query for each input of ``x``, in the same shape and unit."""
         count, share = len(x), 0.5
         scale = (x - x.mean(spatial.trailing(x), keepdim=True)).std()
         if isinstance(committee := getattr(model, "network", None), Committee):

@@ -1,4 +1,4 @@
-"""Jacobian augmentation in Zhang and Wu's form: the baseline of the query-synthesis paper."""
+"""Choose queries by Jacobian augmentation, in the form that Zhang and Wu (2019) gave it."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from foolmeter.core.constraints import Constraint
 
 @dataclass(frozen=True)
 class PublishedStart:
-    """Both published methods begin from real inputs, with the classes balanced by discarding."""
+    """The first round of both published methods, which labels real inputs and balances them."""
 
     def first_size(self, budget: int) -> int:
         return budget // 2

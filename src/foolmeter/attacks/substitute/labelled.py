@@ -1,4 +1,4 @@
-"""The attacker's growing set of inputs with the model's labels, and how it is started."""
+"""Ask the model to label inputs, and collect them as the substitute's training set."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,11 @@ FEWEST_PER_CLASS = 20
 
 @dataclass(frozen=True)
 class Labelled:
-    """Inputs, in the form that the substitute keeps, and any log-probabilities that were seen."""
+    """Inputs in the form that the substitute trains on, with the model's answers.
+
+    ``y`` holds class numbers ``(n,)``. ``scores`` holds log-probabilities ``(n, classes)``, if the
+    attacker sees them.
+    """
 
     x: Tensor
     y: Tensor
@@ -30,7 +34,7 @@ class Labelled:
 
     @classmethod
     def answered(cls, x: Tensor, answers: Answers) -> "Labelled":
-        """Those that the model did not fail on."""
+        """Pair inputs with their answers, leaving out those on which the model failed."""
         return cls(x, *answers).take(answers.labels != FAILED)
 
     def __len__(self) -> int:
@@ -45,7 +49,7 @@ class Labelled:
         )
 
     def balanced(self, most: int | None = None) -> "Labelled":
-        """Cut every class down to the rarest one's count, as the paper does, but not below 20."""
+        """Cut every class to the size of the rarest, as the paper does, but not below 20 inputs."""
         members = [(self.y == label).nonzero()[:, 0] for label in self.y.unique()]
         each = max(min(len(rows) for rows in members), FEWEST_PER_CLASS)
         return self.take(torch.cat([rows[:each][:most] for rows in members]))
@@ -53,7 +57,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class Labeller:
-    """Puts inputs to the oracle, and keeps of each what ``encode`` makes of it."""
+    """Sends inputs to the oracle, and stores each in the form that ``encode`` gives it."""
 
     resources: AttackerResources
     oracle: Oracle
@@ -74,7 +78,7 @@ class Labeller:
         return _joined([self._ask(x, x) for x in batches])
 
     def made(self, x: Tensor) -> Labelled:
-        """Ask about synthetic inputs. Images go as 8-bit ones of the data's own size."""
+        """Ask about synthetic inputs. Images are first rounded to 8 bits at the data's own size."""
         audited, parts = self.resources.audited, []
         if not audited.domain.is_image:
             return self._ask(x, x)
@@ -83,7 +87,10 @@ class Labeller:
         return _joined(parts)
 
     def first_set(self, count: int, rng: torch.Generator) -> Labelled:
-        """Label ``count`` of the pool. If that shows one class, try other real inputs."""
+        """Label ``count`` inputs of the pool, and then further real inputs until two classes occur.
+
+        It raises `AttackError` if the budget or the inputs run out first.
+        """
         pool, audited, oracle = self.resources.pool, self.resources.audited, self.oracle
         assert pool is not None
         order = shuffled(len(pool), rng)

@@ -1,4 +1,4 @@
-"""Algorithm 3 of Jiang, Zhang and Wu: label, train, choose new queries, and again."""
+"""Train a substitute in rounds of queries, as in Algorithm 3 of Jiang, Zhang and Wu (2019)."""
 
 import math
 from collections.abc import Callable
@@ -20,36 +20,36 @@ from foolmeter.core.threads import one_thread
 FEWEST_QUERIES = 8
 SMALLEST_SNAPSHOT = 50
 MOST_ROUNDS = 5
-# Given the labelled set, and how many of its last examples are new.
+# A trainer is given the labelled set, and the number of its last examples that are new.
 Trainer = Callable[[Labelled, int], object]
 
 
 class SubstituteKind(Protocol):
-    """A kind of substitute, and how it is trained."""
+    """A kind of substitute, with the way in which it is built and trained."""
 
     def build(self, resources: AttackerResources) -> nn.Module:
-        """A blank one, into which a snapshot's weights can be loaded."""
+        """Return an untrained substitute, into which a snapshot's weights can be loaded."""
 
     def encode(self, resources: AttackerResources, x: Tensor) -> Tensor:
-        """What it keeps of a labelled input."""
+        """Convert a batch of inputs to the form in which they are stored for training."""
 
     def start(
         self, first: Labelled, resources: AttackerResources, rng: torch.Generator
     ) -> tuple[nn.Module, Trainer]:
-        """An untrained one that suits these inputs, and what trains it in each round."""
+        """Return a new substitute that is scaled to the first inputs, and its `Trainer`."""
 
 
 class QueryStrategy(Protocol):
-    """From the substitute and the labelled set to the next queries. It never sees the oracle."""
+    """A way to choose the next queries from the substitute and the labelled inputs alone."""
 
     def first_size(self, budget: int) -> int:
-        """How many real inputs to label first: at most half of the budget."""
+        """Return how many real inputs to label first, which is at most half of the budget."""
 
     def keep(self, first: Labelled) -> Labelled:
-        """Which of those to train on."""
+        """Return those of the first labelled inputs that are to be trained on."""
 
     def round_size(self, known: Labelled, spent: int) -> int:
-        """The most queries to make before training again."""
+        """Return the most queries to make before the substitute is trained again."""
 
     def queries(
         self,
@@ -58,26 +58,32 @@ class QueryStrategy(Protocol):
         count: int,
         resources: AttackerResources,
         rng: torch.Generator,
-    ) -> Tensor: ...
+    ) -> Tensor:
+        """Return ``count`` new inputs to ask about, given the substitute ``model``."""
 
 
 def milestones(first: int, budget: int) -> list[int]:
-    """The budget and its halves: where rounds stop, so that one run gives the whole curve."""
+    """Return the query counts at which a snapshot is kept: the budget, its half, and so on.
+
+    Rounds end at these counts, so that one run gives the whole curve of success against queries.
+    """
     halves = (budget >> power for power in range(1, budget.bit_length()))
     return sorted({budget, *(n for n in halves if n >= max(1.25 * first, SMALLEST_SNAPSHOT))})
 
 
 def most_snapshots(budget: int) -> int:
-    """The first set and the milestones; or, where those are few, every round of a small budget."""
+    """Return the most snapshots that `Extraction` can keep within this budget."""
     return max(len(milestones(0, budget)) + 1, MOST_ROUNDS)
 
 
 @dataclass(frozen=True)
 class Extraction:
-    """Spend the whole one-off budget on a substitute, keeping its weights along the way.
+    """Spends the whole one-off budget on a substitute, and keeps snapshots of its weights.
 
-    Every snapshot is judged for the curve. Where that is dear, ``sparse`` keeps only two.
-    ``stops`` are the totals spent at which to keep one, in place of the budget's halves.
+    Every snapshot is attacked for the curve of success against queries. Where that is costly,
+    ``sparse`` keeps only the first and the last. ``stops`` are query counts at which to keep one,
+    in place of the `milestones`. With ``keeps_examples``, the last snapshot also holds the training
+    set.
     """
 
     kind: SubstituteKind
@@ -88,11 +94,13 @@ class Extraction:
     stops: tuple[int, ...] = ()
 
     def check(self, resources: AttackerResources) -> None:
+        """Raise `InputError` if this kind of substitute cannot be built for the data."""
         restored(self.kind.build, resources, None)
 
     def learn(
         self, resources: AttackerResources, oracle: Oracle, rng: torch.Generator
     ) -> list[Snapshot]:
+        """Spend the oracle's one-off queries, and return the snapshots in order."""
         with one_thread(not resources.audited.domain.is_image):
             return self._learn(resources, oracle, rng)
 
@@ -107,7 +115,7 @@ class Extraction:
         counts = {"first_set": oracle.spent, "first_set_kept": len(known)}
         model, train = self.kind.start(known, resources, rng)
         stops = self.stops or ([budget] if self.sparse else milestones(oracle.spent, budget))
-        # Or the curve would have too few points.
+        # With few stops, every round gets a snapshot, or the curve would have too few points.
         every_round = not (self.sparse or self.stops) and len(stops) < 3
         snapshots: list[Snapshot] = []
         with progress.bar("Learning a substitute") as show:
@@ -136,6 +144,7 @@ class Extraction:
                 known, new = known + answered, len(answered)
 
     def restore(self, snapshot: Snapshot, resources: AttackerResources) -> nn.Module:
+        """Return the substitute as it was at this snapshot."""
         return restored(self.kind.build, resources, snapshot.weights)
 
 
@@ -144,7 +153,7 @@ def restored(
     resources: AttackerResources,
     weights: dict[str, Tensor] | None,
 ) -> Network:
-    """A substitute with these weights. Building it leaves the caller's random state alone."""
+    """Build a frozen substitute with these weights, leaving torch's random state as it was."""
     with seeded(stream()):
         model = build(resources)
     if weights is not None:

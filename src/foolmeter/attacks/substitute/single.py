@@ -1,4 +1,4 @@
-"""The substitute of the published methods: one network of a named architecture."""
+"""Train the substitute of the published methods, which is one network of a named architecture."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ FEWEST_STEPS = 50
 
 
 def shrink(model: nn.Module) -> None:
-    """Scale down every filter and weight matrix."""
+    """Multiply every filter and weight matrix of the model by `INITIAL_SCALE`, in place."""
     with torch.no_grad():
         for weight in model.parameters():
             if weight.ndim > 1:
@@ -31,13 +31,16 @@ def shrink(model: nn.Module) -> None:
 
 
 def schedule_for(new: int, passes: int = PASSES, fewest: int = FEWEST_STEPS) -> Schedule:
-    """Steps in proportion to the new labels, so that a run's time is linear in its budget."""
+    """Return a schedule whose steps are proportional to the number of ``new`` labels.
+
+    The time of a whole run is then linear in its budget.
+    """
     return Schedule(max(fewest, math.ceil(passes * new / BATCH)), RATE, anneal=True)
 
 
 @dataclass(frozen=True)
 class SingleNetwork:
-    """It is warm-started in every round."""
+    """The `SubstituteKind` that is one network. Each round goes on from its last weights."""
 
     architecture: str
 

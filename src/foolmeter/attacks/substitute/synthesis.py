@@ -1,4 +1,4 @@
-"""Query synthesis (Jiang, Zhang and Wu): Algorithms 1 and 2, for all pairs in one batch."""
+"""Choose queries by synthesis, as in Algorithms 1 and 2 of Jiang, Zhang and Wu (2019)."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -22,12 +22,12 @@ def _white(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
 
 
 def _literal(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
-    """The paper's words taken literally: q is the length of the whole vector."""
+    """Draw noise whose whole L2 norm is ``std``, which is the paper's q if read literally."""
     return std * unit(_white(like, 1.0, rng))
 
 
 def _band_limited(like: Tensor, std: float, rng: torch.Generator) -> Tensor:
-    """Noise with the mean spectrum of the inputs, which is harder for a server to spot."""
+    """Draw noise with the mean spectrum of the inputs, which is harder for a server to spot."""
     axes = trailing(like)
     amplitude = torch.fft.rfftn(like - like.mean(axes, keepdim=True), dim=axes).abs().mean((0, 1))
     spectrum = torch.fft.rfftn(_white(like, 1.0, rng), dim=axes) * amplitude
@@ -41,7 +41,11 @@ NOISES = {"white": _white, "band": _band_limited, "literal": _literal}
 def binary_search(
     model: nn.Module, positive: Tensor, negative: Tensor, classes: Tensor, steps: int
 ) -> tuple[Tensor, Tensor]:
-    """Algorithm 1: halve each pair's gap on the substitute. Any class but its own is negative."""
+    """Halve the gap of each pair of inputs ``steps`` times, and return the two new ends.
+
+    This is the paper's Algorithm 1, run on the substitute. A midpoint replaces the ``positive`` end
+    if it is given the pair's entry in ``classes``, and otherwise the ``negative`` end.
+    """
     for _ in range(steps):
         middle = (positive + negative) / 2
         inside = per_input(predict(model, middle).argmax(1) == classes, middle)
@@ -50,7 +54,7 @@ def binary_search(
 
 
 def opposite_pairs(y: Tensor, agreed: Tensor, count: int, rng: torch.Generator) -> Tensor:
-    """Rows ``(count, 2)``, taking each pair of classes in turn.
+    """Draw ``(count, 2)`` row numbers of inputs of two classes, taking class pairs in turn.
 
     Within a class it draws from the rows that the substitute also puts there, if there are any.
     """
@@ -58,12 +62,14 @@ def opposite_pairs(y: Tensor, agreed: Tensor, count: int, rng: torch.Generator) 
     for label in y.unique():
         own = y == label
         members.append((own & agreed if (own & agreed).any() else own).nonzero()[:, 0].tolist())
-    duels = list(combinations(members, 2))
-    turns = torch.randperm(len(duels), generator=rng)[torch.arange(count) % len(duels)].tolist()
+    class_pairs = list(combinations(members, 2))
+    turns = torch.randperm(len(class_pairs), generator=rng)[
+        torch.arange(count) % len(class_pairs)
+    ].tolist()
     draws = torch.randint(2**31, (count, 2), generator=rng).tolist()
     return torch.tensor(
         [
-            [rows[draw % len(rows)] for rows, draw in zip(duels[turn], pair, strict=True)]
+            [rows[draw % len(rows)] for rows, draw in zip(class_pairs[turn], pair, strict=True)]
             for turn, pair in zip(turns, draws, strict=True)
         ]
     )
@@ -71,7 +77,7 @@ def opposite_pairs(y: Tensor, agreed: Tensor, count: int, rng: torch.Generator) 
 
 @dataclass(frozen=True)
 class SynthesisQueries(PublishedStart):
-    """Bisect opposite pairs to the substitute's boundary, then step aside along it.
+    """Bisects pairs of different classes to the substitute's boundary, and steps along it.
 
     ``bisections`` and ``spread`` are the paper's m and q; ``spread`` is in standard deviations.
     """

@@ -1,4 +1,4 @@
-"""One pattern for every input, learnt on the substitute from the attacker's pool."""
+"""Learn one perturbation for all inputs, on the substitute and from the attacker's pool."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -52,13 +52,16 @@ class Universal(Substitute):
         x = resources.pool.read(shuffled(len(resources.pool), rng)[:count], shape[1:]).to(
             resources.device
         )
-        search = _Search(resources.substitute, x, constraint, resources.target, rng)
+        search = _PatternSearch(resources.substitute, x, constraint, resources.target, rng)
         pattern = search.best(self.steps)
         return lambda batch: resize(pattern, batch.x.shape[2:]).expand_as(batch.x)
 
 
-class _Search:
-    """The pattern is kept in units of the radius, which is the median one if eps is relative."""
+class _PatternSearch:
+    """The optimisation of one pattern ``(1, channels, *axes)`` on the inputs ``x``.
+
+    The pattern is held in units of eps. If eps is relative, the median over the inputs is used.
+    """
 
     def __init__(
         self,
@@ -71,14 +74,18 @@ class _Search:
         self.model, self.x, self.target, self.rng = model, x, target, rng
         self.labels = predict(model, x).argmax(1)
         self.radius = constraint.radius(x).median()
-        # With no bounds of its own: each image clips the pattern in its own way.
+        # The pattern has no pixel bounds of its own, since each image clips it differently.
         free = replace(constraint.domain, axes=1)
         self.unit = replace(constraint, domain=free, eps=1.0, relative=False, quoted_for=None)
         self.batch = max(1, min(BATCH, VALUES_PER_PASS // x[0].numel()))
 
     @torch.enable_grad()
     def best(self, steps: int) -> Tensor:
-        """One pattern cannot move all classes alike, so start against each common one in turn."""
+        """Return the pattern after ``steps`` steps, in the data's unit.
+
+        One pattern cannot move all classes alike, so a first step is taken against each of the
+        commonest classes, and the most successful of those is optimised.
+        """
         common = self.labels.bincount().argsort(descending=True, stable=True)[:MOST_STARTS]
         groups = [(self.labels == label).nonzero()[: self.batch, 0] for label in common]
         pattern = nn.Parameter(
@@ -109,12 +116,14 @@ class _Search:
         return self.model(x + self.radius * self.unit.land(pattern.expand_as(x), self.rng))
 
     def _start(self, rows: Tensor) -> Tensor:
+        """Return the pattern that one full step along the gradient on these rows gives."""
         zero = torch.zeros_like(self.x[:1], requires_grad=True)
         odds = log_odds(self._scores(zero, rows), self.labels[rows], self.target)
         return self.unit.saturate(zero.detach(), torch.autograd.grad(odds.sum(), zero)[0])
 
     @torch.no_grad()
     def _success(self, pattern: Tensor) -> float:
+        """Return the share of the inputs on which the pattern fools the substitute."""
         parts = torch.arange(len(self.x)).split(self.batch)
         scores = torch.cat([self._scores(pattern, rows) for rows in parts])
         return float((margin(scores, self.labels, self.target) > 0).float().mean())
