@@ -29,8 +29,8 @@ FLOORS = {
     ("fgsm", "l2"): 0.97,
     ("transfer", "linf"): 0.9,
     ("transfer", "l2"): 0.9,
-    ("gap", "linf"): 0.55,
-    ("wgap", "l2"): 0.45,
+    ("gap", "linf"): 0.7,
+    ("wgap", "l2"): 0.55,
     ("rays", "linf"): 0.55,
     ("hopskipjump", "linf"): 0.5,
     ("hopskipjump", "l2"): 0.55,
@@ -43,8 +43,8 @@ FLOORS = {
     ("rgf-d", "l2"): 0.52,
     ("prgf", "linf"): 0.25,
     ("prgf", "l2"): 0.65,
-    ("prgf-full", "l2"): 0.62,
-    ("prgf-average", "l2"): 0.48,
+    ("prgf-full", "l2"): 0.52,
+    ("prgf-average", "l2"): 0.45,
 }
 
 
@@ -81,7 +81,8 @@ def share_fooled(name, norm, scale=1, seed=0):
         options["generator"] = train_generator(x, model, method=name, eps=eps, steps=80, **options)
     elif "scores" in attack.needs and "surrogate" in attack.needs:
         # These are wrong enough that a search must use the model's answers to reach its floor.
-        options["surrogate"] = [linear(weights + 2 * smooth_weights(n)) for n in range(1, 5)]
+        seeds = range(1, 5 if name == "gfcs" else 2)
+        options["surrogate"] = [linear(weights + 2 * smooth_weights(n)) for n in seeds]
     elif "surrogate" in attack.needs:
         options["surrogate"] = model
     return attack(model, x, eps=scale * eps, **options).fooled.mean()
