@@ -1,7 +1,7 @@
 """Time every reader through ``foolmeter.prepare``, beside the library call that it rests on.
 
 Run as ``python -m timing.readers`` in ``benchmarks/``, this compares the CPU time of foolmeter and
-of ``pandas.read_csv`` on CSV recordings of 100 MB.
+of ``pandas.read_csv`` on CSV recordings of 100 MB, which hold simulated noise.
 """
 
 import tempfile
@@ -12,7 +12,7 @@ from pathlib import Path
 import mne
 import numpy as np
 import pandas as pd
-from common import data_path
+from common import data_path, record
 from PIL import Image
 from scipy.io import loadmat, savemat
 
@@ -22,6 +22,7 @@ from timing.workloads import Images, Signals
 EPOCHS = Signals(1, 64, 2, 1, 0), Signals(64, 512, 4, 1000, 0)
 PICTURES = Images(32, 10_000, 0), Images(512, 64, 0)
 RATE = 256
+LAYOUTS = "64 channels", "muselsl", "Mind Monitor", "Emotiv", "OpenBCI"
 
 
 def recording(load):
@@ -117,6 +118,34 @@ def _large_table(layout, rows):
     muse = ["TP9", "AF7", "AF8", "TP10"]
     if layout == "muselsl":
         return {"timestamps": seconds.round(3)} | noise([*muse, "Right AUX"]) | {"Marker0": markers}
+    if layout == "Emotiv":
+        names = [
+            "AF3",
+            "F7",
+            "F3",
+            "FC5",
+            "T7",
+            "P7",
+            "O1",
+            "O2",
+            "P8",
+            "T8",
+            "FC6",
+            "F4",
+            "F8",
+            "AF4",
+        ]
+        table = {"Timestamp": seconds.round(6), "EEG.Counter": np.arange(rows) % RATE}
+        table |= {name: 4200 + one for name, one in noise(f"EEG.{n}" for n in names).items()}
+        table |= {"MarkerValueInt": np.array(["", "1", "2"])[markers]}
+        return table | {f"CQ.{name}": np.full(rows, 4) for name in names}
+    if layout == "OpenBCI":
+        table = {"Sample Index": np.arange(rows) % RATE}
+        table |= noise(f"EXG Channel {n}" for n in range(8))
+        table |= noise(f"Accel Channel {n}" for n in range(3))
+        seconds = seconds[0] + np.arange(rows) / 250
+        table |= {"Timestamp": seconds.round(3), "Marker Channel": markers}
+        return table | {"Timestamp (Formatted)": pd.to_datetime(seconds, unit="s").floor("ms")}
     if layout == "Mind Monitor":
         bands = ("Delta", "Theta", "Alpha", "Beta", "Gamma", "RAW")
         table = {"TimeStamp": pd.to_datetime(seconds, unit="s").floor("ms")}
@@ -125,9 +154,10 @@ def _large_table(layout, rows):
     return {"time": seconds.round(6)} | noise(f"E{n}" for n in range(64)) | {"Marker": markers}
 
 
-def compare_large_tables(megabytes=100, repeats=5):
-    """Print the least CPU time of each reader, over runs that take turns."""
-    for layout in ("64 channels", "muselsl", "Mind Monitor"):
+def compare_large_tables(layouts=LAYOUTS, megabytes=100, repeats=7):
+    """Return the least CPU seconds of each reader on each layout, over runs that take turns."""
+    results = {}
+    for layout in layouts:
         with tempfile.TemporaryDirectory() as folder:
             row_bytes = len(pd.DataFrame(_large_table(layout, 5000)).to_csv(index=False)) / 5000
             table = pd.DataFrame(_large_table(layout, round(megabytes * 1e6 / row_bytes)))
@@ -144,7 +174,9 @@ def compare_large_tables(megabytes=100, repeats=5):
                 f"{layout}, {path.stat().st_size / 1e6:.0f} MB: foolmeter {ours:.2f} s, "
                 f"pandas {theirs:.2f} s, ratio {ours / theirs:.2f}"
             )
+            results[layout] = least | {"ratio": ours / theirs}
+    return results
 
 
 if __name__ == "__main__":
-    compare_large_tables()
+    record("large_tables", compare_large_tables())
