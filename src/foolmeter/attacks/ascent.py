@@ -230,10 +230,14 @@ def advance(
     )
 
 
+def rows_per_pass(x: Tensor) -> int:
+    """Return how many inputs like those of ``x`` are differentiated at once."""
+    return max(1, VALUES_PER_PASS // x[0].numel())
+
+
 def passes(goals: Sequence[Goal], x: Tensor) -> Iterator[tuple[Tensor, list[Goal]]]:
     """Yield groups of rows that are few enough to differentiate at once, with their goals."""
-    size = max(1, VALUES_PER_PASS // x[0].numel())
-    for rows in torch.arange(len(x), device=x.device).split(size):
+    for rows in torch.arange(len(x), device=x.device).split(rows_per_pass(x)):
         yield rows, [goal.for_rows(rows, x[rows]) for goal in goals]
 
 

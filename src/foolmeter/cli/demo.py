@@ -32,7 +32,7 @@ def _eeg(out: Path) -> "foolmeter.Report":
     data = _saved(out / "simulated-p300.npz", foolmeter.simulate_eeg("p300"))
     foolmeter.train("eegnet", data, model := out / "demo-eegnet.safetensors", epochs=40)
     attacks = ["substitute", "synthesis", "jacobian", "noise"]
-    return foolmeter.audit(model, data, attack=attacks, queries=800, out=out)
+    return foolmeter.audit(model, data, attack=attacks, queries=800, eps="0.02sd", out=out)
 
 
 def _images(out: Path) -> "foolmeter.Report":

@@ -15,6 +15,8 @@ from foolmeter.report.verdict import half_fall
 from foolmeter.report.wording import eps_axis
 
 FEWEST_ON_SCALP, MOST_NAMED_ON_SCALP, MOST_BARS = 8, 8, 32
+# MNE 1.13 renamed its montage of the 10-05 system.
+MONTAGES = "colin27_1005", "standard_1005"
 
 
 def by_distance(results: AuditResults) -> Picture | None:
@@ -84,7 +86,9 @@ def _scalp_map(axes: Axes, names: list[str], shares: np.ndarray) -> bool:
     """Draw the shares on a head, and return whether the 10-05 system knows enough of the names."""
     import mne
 
-    montage = mne.channels.make_standard_montage("standard_1005")
+    montage = mne.channels.make_standard_montage(
+        next(name for name in MONTAGES if name in mne.channels.get_builtin_montages())
+    )
     known = {name.casefold(): name for name in montage.ch_names}
     found = [
         known.get(name.casefold().strip(". ").removeprefix("eeg ").removesuffix("-ref"))

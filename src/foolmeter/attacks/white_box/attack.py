@@ -15,8 +15,8 @@ from foolmeter.core.constraints import Constraint
 from foolmeter.options import parsers
 from foolmeter.options.base import check_settings
 
-# Without restarts to make up for it, one ascent needs this many times the steps.
-LONGER = 3
+# An ascent has this many times the steps without restarts, or where projections are inexact.
+LONGER = 2
 
 
 @dataclass(kw_only=True)
@@ -44,10 +44,10 @@ class WhiteBox(Attack):
 
     needs: ClassVar[Needs] = ("gradients",)
     asks_label: ClassVar[bool] = False
-    steps: int = 10
+    steps: int = 16
     step: float = 1.0
     momentum: float = 0.5
-    restarts: int = 30
+    restarts: int = 63
     margin: float | None = 0.1
     draws: int = 1
     minimise: bool = False
@@ -107,8 +107,7 @@ class WhiteBox(Attack):
         return self.draws > 1 or bool(constraint.jitter)
 
     def _ascent(self, constraint: Constraint) -> Ascent:
-        factor = LONGER if self._is_noisy(constraint) else 2 if constraint.subspaces else 1
-        steps = self.steps * factor
+        steps = self.steps * (LONGER if self._is_noisy(constraint) or constraint.subspaces else 1)
         return Ascent(steps, self.step, True, self.momentum, copies=self.draws, enough=self.margin)
 
 

@@ -12,6 +12,9 @@ from foolmeter.core.spatial import per_input
 # A distance is kept once the margin is this share of the clean one, and so survives rounding.
 OVERSHOOT = 1e-4
 LARGEST_FIRST_JUMP = 1000
+# After some steps, an ascent is given up if its deficit is larger than these multiples of what a
+# linear model says is left to gain, and of what it has gained.
+FEWEST_GRADIENTS, HEADROOMS, GAINS = 2, 3.0, 0.25
 
 
 class OnGrid(Controller):
@@ -25,6 +28,8 @@ class OnGrid(Controller):
 
 class KeepBest(OnGrid):
     """Keeps each input's best perturbation, and halves its step whenever its margin falls.
+
+    It gives up on an input that is too far from the boundary for its remaining steps to reach.
 
     Attributes:
         best: The perturbation of the largest margin so far.
@@ -43,7 +48,14 @@ class KeepBest(OnGrid):
         self.history.append(last.index_copy(0, rows, margin))
         better = margin > self.margins[rows]
         self.best[rows[better]], self.margins[rows[better]] = point.change[better], margin[better]
-        return super().observe(point)
+        going = ~(margin > (torch.inf if self.enough is None else self.enough))
+        if len(self.history) > FEWEST_GRADIENTS:
+            best = self.margins[rows]
+            headroom = dot(
+                point.gradient, _steepest(point, self.constraint, self.radius) - point.visible
+            )
+            going &= best + HEADROOMS * headroom + GAINS * (best - self.history[1][rows]) > 0
+        return going
 
     def adapt(self, rows: Tensor, change: Tensor) -> tuple[Tensor, Tensor]:
         return change, per_input(self._factors[rows], change)
@@ -81,7 +93,7 @@ class FollowBoundary(OnGrid):
     def observe(self, point: Point) -> Tensor:
         rows, constraint, radius = point.rows, self.constraint, self.radius[point.rows]
         self.keep(rows, point.change, point.visible, point.margin)
-        steepest = constraint.project(point.x, constraint.steepest(point.gradient) * radius, radius)
+        steepest = _steepest(point, constraint, self.radius)
         radius, at_start = radius.flatten(), ~point.change.flatten(1).any(1)
         slope = dot(point.gradient, steepest) / radius.clamp_min(TINY)
         distance = (self._aim[rows] - point.margin) / slope.clamp_min(TINY)
@@ -105,3 +117,9 @@ class FollowBoundary(OnGrid):
             return radius.clamp(1 / GREY_LEVELS, point.x[0].numel() ** 0.5) * (below_best > 0)
         levels = torch.minimum((radius * GREY_LEVELS).ceil(), below_best)
         return levels.clamp(0, GREY_LEVELS) / GREY_LEVELS
+
+
+def _steepest(point: Point, constraint: Constraint, radii: Tensor) -> Tensor:
+    """Return the allowed perturbation that would be best if the model were linear."""
+    radius = radii[point.rows]
+    return constraint.project(point.x, constraint.steepest(point.gradient) * radius, radius)

@@ -1,11 +1,12 @@
 """Search within eps by many short ascents, each only on the inputs that may still fall to it."""
 
 from dataclasses import replace
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from foolmeter.attacks.ascent import Ascent, Goal
+from foolmeter.attacks.ascent import Ascent, Goal, rows_per_pass
 from foolmeter.attacks.white_box.controllers import KeepBest
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
@@ -15,11 +16,15 @@ FLIPPED = 1e-3
 MOST_RIVALS, STEPS_PER_RIVAL = 9, 5
 # A class is tried if its clean deficit is under this many times what the first ascent gained.
 RIVAL_REACH = 2.5
-# A restart goes to a deficit of under this many units of slack, a limit that shrinks each time.
-FIRST_REACH, SHRINKING = 2.0, 0.93
+# A restart goes to a deficit of under this many units of slack, a limit that shrinks each round.
+FIRST_REACH, SHRINKING = 2.0, 0.85
+# From the third round on, the deficit must also be under this many times the largest difference
+# between two ascents. Restarts that all end alike have found the only optimum that there is.
+SPREADS = 3.0
 # Each try makes a class this much less promising than the others.
 FATIGUE = 0.2
 CURVATURE_WEIGHT = 0.25
+Start = Literal["clean", "opposite", "random"]
 
 
 def most_passes(ascent: Ascent, restarts: int) -> int:
@@ -35,7 +40,9 @@ def nearest_rivals(goal: Goal, clean: Tensor, attacked: Tensor, most: int) -> Te
 
 
 class Restarts:
-    """One ascent on every input, a short one towards each rival class, and then random restarts.
+    """One ascent on every input, a short one towards each rival class, and then restarts.
+
+    Restarts come in rounds, each with twice as many as the last, and all of a round run at once.
 
     An input's *slack* is what its first ascent gained after its first step, plus a tenth of the
     whole gain, plus how much more than a linear model the opposite perturbation gains. It is small
@@ -66,23 +73,27 @@ class Restarts:
         if not restarts or not len(rows):
             return self._best
         rivals, reached = self._try_rivals(rows)
-        tries, slack = torch.zeros_like(reached), self._slack[rows] + self._curvature(rows)
-        slack = slack.clamp_min(TINY)[:, None]
-        everyone = torch.arange(len(rows), device=rows.device)
-        for number in range(restarts):
-            chosen = (reached / slack - FATIGUE * tries).argmax(1)
-            near = (reached / slack)[everyone, chosen] > -FIRST_REACH * SHRINKING**number
+        tries, spread = torch.zeros_like(reached), torch.zeros_like(reached[:, 0])
+        slack, done = (self._slack[rows] + self._curvature(rows)).clamp_min(TINY), 0
+        for number in range(restarts.bit_length()):
+            reach = FIRST_REACH * SHRINKING**number * slack
+            reach = torch.minimum(reach, SPREADS * spread) if number > 1 else reach
             # Where the gradient led nowhere, only another start can tell.
-            near |= self._gain[rows] <= 0
-            if not (going := near & (self._margins[rows] <= FLIPPED)).any():
+            near = (reached.amax(1) > -reach) | (self._gain[rows] <= 0)
+            going = (near & (self._margins[rows] <= FLIPPED)).nonzero()[:, 0]
+            if not len(going):
                 break
-            pair = going, chosen[going]
-            start = self._constraint.draw(self._x[rows[going]], self._rng)
-            start = start if number else self._opposite(rows[going])
-            towards = None if rivals is None else rivals[pair]
-            found = self._climb(rows[going], towards, self._ascent, start)
-            reached[pair] = torch.maximum(reached[pair], found)
-            tries[pair] += 1
+            count = min(2**number, restarts - done)
+            pairs = _next_tries(going, reached / slack[:, None], tries, count)
+            towards = None if rivals is None else rivals[pairs]
+            found = self._climb(
+                rows[pairs[0]], towards, self._ascent, "random" if number else "opposite"
+            )
+            spread.scatter_reduce_(0, pairs[0], (found - reached[pairs]).abs(), "amax")
+            reached.view(-1).scatter_reduce_(
+                0, pairs[0] * reached.shape[1] + pairs[1], found, "amax"
+            )
+            done += count
         return self._best
 
     def _opposite(self, rows: Tensor) -> Tensor:
@@ -104,23 +115,40 @@ class Restarts:
             clean, attacked = goal.scorer(x), goal.scorer(x + self._best[rows])
         rivals = nearest_rivals(goal, clean, attacked, MOST_RIVALS)
         leads = clean.gather(1, rivals) - clean.gather(1, goal.labels[:, None])
-        within_reach = leads + RIVAL_REACH * self._gain[rows, None] > 0
-        reached, short = leads.clone(), replace(self._ascent, steps=STEPS_PER_RIVAL)
-        for k in range(rivals.shape[1]):
-            if (going := within_reach[:, k] & (self._margins[rows] <= FLIPPED)).any():
-                reached[going, k] = self._climb(rows[going], rivals[going, k], short, None)
-        return rivals, reached
-
-    def _climb(
-        self, rows: Tensor, rivals: Tensor | None, ascent: Ascent, start: Tensor | None
-    ) -> Tensor:
-        """Run one more ascent on some rows, keep what is better, and return its margins."""
-        x, goal = self._x[rows], replace(self._goal.take(rows), rivals=rivals)
-        found = KeepBest(x, self._constraint, ascent.enough)
-        ascent.climb([goal], x, found, self._rng, start)
-        better = found.margins > self._margins[rows]
-        self._best[rows[better]], self._margins[rows[better]] = (
-            found.best[better],
-            found.margins[better],
+        pairs = (leads + RIVAL_REACH * self._gain[rows, None] > 0).nonzero(as_tuple=True)
+        short = replace(self._ascent, steps=STEPS_PER_RIVAL)
+        return rivals, leads.index_put(
+            pairs, self._climb(rows[pairs[0]], rivals[pairs], short, "clean")
         )
-        return found.margins
+
+    def _climb(self, rows: Tensor, rivals: Tensor | None, ascent: Ascent, start: Start) -> Tensor:
+        """Run one more ascent for each of ``rows``, which may repeat, and return its margin."""
+        goal, margins = replace(self._goal.take(rows), rivals=rivals), [self._margins[:0]]
+        for part in torch.arange(len(rows), device=rows.device).split(rows_per_pass(self._x)):
+            if not len(own := rows[part]):
+                continue
+            x, found = self._x[own], KeepBest(self._x[own], self._constraint, ascent.enough)
+            change = self._constraint.draw(x, self._rng) if start == "random" else None
+            ascent.climb(
+                [goal.take(part)],
+                x,
+                found,
+                self._rng,
+                self._opposite(own) if start == "opposite" else change,
+            )
+            self._margins.scatter_reduce_(0, own, found.margins, "amax")
+            # Of several equal winners for one input, only the last is copied.
+            wins = part.where(found.margins == self._margins[own], -1) - part[0]
+            last = torch.full_like(self._margins, -1).long().scatter_reduce(0, own, wins, "amax")
+            self._best[last >= 0] = found.best[last[last >= 0]]
+            margins.append(found.margins)
+        return torch.cat(margins)
+
+
+def _next_tries(rows: Tensor, promise: Tensor, tries: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Give each row ``count`` restarts, each towards its most promising class, and count them."""
+    columns = []
+    for _ in range(count):
+        columns.append((promise[rows] - FATIGUE * tries[rows]).argmax(1))
+        tries[rows, columns[-1]] += 1
+    return rows.repeat(count), torch.cat(columns)
