@@ -53,6 +53,9 @@ def _scoring(estimator: Any, method: str | None, x: np.ndarray, is_whole_model: 
             "with decision_function or predict_proba, or rely on the query-only attacks."
         )
     call, names = Call(head, method or offered[0], x, is_whole_model), class_names(head)
+    bagged = "sklearn.BaggingClassifier" in names and hasattr(head.estimator_, "predict_proba")
+    if bagged and method is None:  # it decides by its probabilities, not by its decision values
+        return Scoring([*layers, *build(replace(call, method=SCORES[1]))], same_scores=False)
     is_svc = "sklearn.BaseSVC" in names and users_twin(head) is None
     if is_svc and call.method == "decision_function" and len(head.classes_) > 2:
         pairs = copy.copy(head)
