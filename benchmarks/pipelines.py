@@ -37,7 +37,7 @@ HELD_OUT = 100
 
 
 def raw64():
-    """Subject 7's left and right fist, 64×256 in volts at 8-30 Hz. The last two runs are held out."""
+    """Subject 7's left and right fist, 64×256 in volts at 8-30 Hz. Two runs are held out."""
     parts = []
     for path in sorted(data_path("eeg/raw64").glob("S007*.edf")):
         raw = mne.io.read_raw_edf(path, preload=True).filter(8, 30)

@@ -34,7 +34,7 @@ def assert_contract(name, x, y, access):
     (slopes,) = torch.autograd.grad((scores[:, 1] - scores[:, 0]).sum(), batch)
     slopes = slopes.double().numpy()
     assert np.isfinite(slopes).all()
-    # Half of the direction is the gradient itself, so that a wrong size shows as a wrong sign would.
+    # Half of the direction is the gradient itself, so that the difference is never near zero.
     along = slopes / np.sqrt((slopes**2).mean((1, 2), keepdims=True))
     step = 1e-3 * x.std() * (along + np.random.default_rng(0).standard_normal(x.shape))
     above, below = (real_margins(pipeline, x + s, name in VOTING) for s in (step, -step))

@@ -181,5 +181,5 @@ def test_a_generator_trains_against_a_pipeline_and_a_forest_is_refused():
     generator = foolmeter.train_generator((X, Y), surrogate=fit([*TANGENT, LDA()], X, Y), **train)
     assert generator.training["surrogates"] == ["Pipeline"]
     forest = fit([POWER, RandomForestClassifier(3)], X, Y)
-    with pytest.raises(InputError, match="cannot be a surrogate, because .*RandomForest"):
+    with pytest.raises(InputError, match=r"cannot be a surrogate, because .*RandomForest"):
         foolmeter.train_generator((X, Y), surrogate=forest, **train)

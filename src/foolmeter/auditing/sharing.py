@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.opening import CheckSummary, open_models
@@ -14,6 +15,7 @@ from foolmeter.runtime.graph import Job
 from foolmeter.runtime.pools import run_jobs
 from foolmeter.runtime.store import Store
 from foolmeter.runtime.worker_config import WorkerConfig
+from foolmeter.targets.twins.registry import REGISTERED, UsersTwin
 
 
 def share(tasks: list[Task], models: list[AuditedModel], workers: WorkerConfig) -> None:
@@ -22,7 +24,7 @@ def share(tasks: list[Task], models: list[AuditedModel], workers: WorkerConfig) 
     summaries = [CheckSummary.of(model) for model in models]
     keys = {run.name: run.attack_key for run in setup.runs}
     keys |= {defence.name: defence.key for defence in setup.defences}
-    opener = partial(_WorkersCopy, setup.options, root.resolve(), summaries, keys)
+    opener = partial(_WorkersCopy, setup.options, root.resolve(), summaries, keys, REGISTERED)
     jobs = [Job(task.name, partial(_do, number), task.after) for number, task in enumerate(tasks)]
     # A server is promised one request at a time, at --rate-limit.
     singly = any(model.setup.model.served for model in models)
@@ -40,8 +42,14 @@ class _WorkersCopy:
     """
 
     def __init__(
-        self, options: CheckOptions, root: Path, summaries: list[CheckSummary], keys: dict[str, str]
+        self,
+        options: CheckOptions,
+        root: Path,
+        summaries: list[CheckSummary],
+        keys: dict[str, str],
+        twins: dict[Any, UsersTwin],
     ) -> None:
+        REGISTERED.update(twins)
         setup = read_setup(options)
         runs = [replace(run, attack_key=keys.get(run.name, "")) for run in setup.runs]
         defences = [replace(one, key=keys[one.name]) for one in setup.defences]

@@ -58,7 +58,7 @@ def support_vectors(call: Call) -> Layers:
     step, count = call.step, len(call.step.classes_)
     weights = _pair_weights(step)
     if "pyriemann.SVC" in class_names(step):
-        layers = [*kernel_features(step), reshaped(-1)]
+        layers: Layers = [*kernel_features(step), reshaped(-1)]
         vectors = run(layers, Constant(step._BaseLibSVM__Xfit[step.support_]).values)
         layers.append(dense(weights @ vectors.numpy(), step.intercept_))
     elif step.kernel == "linear":

@@ -32,7 +32,8 @@ WITHOUT_GRADIENT = {
 class Graph(nn.Module):
     """A converted graph, from a batch in foolmeter's layout to logits ``(n, classes)``.
 
-    ``size`` is the only batch size that the graph takes, if it insists on one.
+    ``size`` is the only batch size that the graph takes, if it insists on one. Batches of that size
+    then run in turn, or all at once if ``vectorised`` is set.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Graph(nn.Module):
     ) -> None:
         super().__init__()
         self.body, self.spec, self.to_logits, self.size = body, spec, to_logits, size
+        self.vectorised = False
         # Integer pixels stay in float32, as the graph's first step is to convert them to it.
         self.dtype = getattr(torch, spec.dtype.name if spec.dtype.kind == "f" else "float32")
         self.device = torch.device("cpu")
@@ -51,8 +53,11 @@ class Graph(nn.Module):
         given = self.spec.arranged(x).to(self.device).to(self.dtype)
         size = self.size or len(x)
         filled = given[torch.arange(-(-len(x) // size) * size) % len(x)]  # this is also a copy
-        scores = torch.cat([self.body(part).reshape(size, -1) for part in filled.split(size)])
-        return self.to_logits(scores[: len(x)].to(x.dtype).to(x.device))
+        if self.vectorised:
+            scores = torch.vmap(self.body)(filled.unflatten(0, (-1, size)))
+        else:
+            scores = torch.stack([self.body(part) for part in filled.split(size)])
+        return self.to_logits(scores.reshape(len(filled), -1)[: len(x)].to(x.dtype).to(x.device))
 
 
 def onnx_twin(source: OnnxSource, model: Model, x: Tensor) -> Scoring:
@@ -74,6 +79,7 @@ def onnx_twin(source: OnnxSource, model: Model, x: Tensor) -> Scoring:
     to_logits = _to_logits(
         rewrites.end_at_logits(proto.graph, output, probabilities), probabilities
     )
+    rewrites.constants_to_weights(proto.graph)
     if foreign := {node.op_type for node in proto.graph.node if node.domain not in ("", "ai.onnx")}:
         raise _unconverted(f"the operator {listed(sorted(foreign))}")
     if not any(one.domain in ("", "ai.onnx") for one in proto.opset_import):
@@ -82,7 +88,13 @@ def onnx_twin(source: OnnxSource, model: Model, x: Tensor) -> Scoring:
     def converted(proto: Any, size: int | None) -> Graph:
         with warnings.catch_warnings(action="ignore"):
             body = ConvertModel(proto).eval().requires_grad_(False)
-            return _checked(Graph(body, spec, to_logits, size), proto.graph, x, as_logits(real))
+            twin = Graph(body, spec, to_logits, size)
+            if size is not None:
+                with suppress(Exception):  # not every operator can be vectorised
+                    twin.vectorised = True
+                    return _checked(twin, proto.graph, x, as_logits(real))
+                twin.vectorised = False
+            return _checked(twin, proto.graph, x, as_logits(real))
 
     if size := spec.declared and spec.declared[0]:
         with suppress(Exception):  # one large batch is far quicker, if the graph allows it

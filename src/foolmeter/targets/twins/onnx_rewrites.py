@@ -34,7 +34,8 @@ def lower_linear_operators(graph: Any) -> None:
     nodes: list[Any] = []
 
     def apply(operator: str, source: str, values: Any, target: str) -> str:
-        graph.initializer.append(numpy_helper.from_array(np.float32(values), f"{target}_operand"))
+        operand = np.asarray(values, np.float32)
+        graph.initializer.append(numpy_helper.from_array(operand, f"{target}_operand"))
         nodes.append(helper.make_node(operator, [source, f"{target}_operand"], [target]))
         return target
 
@@ -86,14 +87,33 @@ def _inputs_of(node: Any) -> list[str]:
     return [*node.input, *(name for one in inner for name in _inputs_of(one))]
 
 
+def constants_to_weights(graph: Any) -> None:
+    """Store as weights the constants, and the copies that exporters make of equal weights.
+
+    onnx2pytorch builds a layer such as a convolution only from weights that are stored so.
+    """
+    weights, nodes = {one.name: one for one in graph.initializer}, []
+    for node in graph.node:
+        if node.op_type == "Identity" and node.input[0] in weights:
+            tensor = weights[node.input[0]]
+        elif node.op_type == "Constant" and node.attribute[0].name == "value":
+            tensor = node.attribute[0].t
+        else:
+            nodes.append(node)
+            continue
+        stored = weights[node.output[0]] = graph.initializer.add()
+        stored.CopyFrom(tensor)
+        stored.name = node.output[0]
+    _set(graph.node, nodes)
+
+
 def free_batch_size(graph: Any, size: int) -> None:
     """Let each ``Reshape`` that fixes a batch of ``size`` keep whatever batch size it is given."""
     from onnx import numpy_helper
 
     constants = {one.name: one for one in graph.initializer}
-    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
     for node in graph.node:
-        if node.op_type != "Reshape" or not constants.get(node.input[1], None):
+        if node.op_type != "Reshape" or node.input[1] not in constants:
             continue
         shape = numpy_helper.to_array(constants[node.input[1]]).copy()
         if len(shape) and shape[0] == size:

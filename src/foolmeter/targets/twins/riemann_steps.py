@@ -108,7 +108,9 @@ def shrinkage(call: Call) -> Layers:
 def bilinear_filter(call: Call) -> Layers:
     """Also the twin of ``CSP`` and ``SPoC``, which take covariances."""
     filtered = _congruence(_fitted(call.step.filters_))
-    return [filtered, Affine(lambda x: x.diagonal(0, 1, 2)), safe_log][: 3 if call.step.log else 1]
+    if not call.step.log:
+        return [filtered]
+    return [filtered, Affine(lambda x: x.diagonal(0, 1, 2)), safe_log]
 
 
 @twin_of("pyriemann.TangentSpace")
@@ -157,9 +159,8 @@ def _exp_map(metric: Any, reference: Tensor) -> Layers:
 
 def _discriminant_axes(fgda: Any) -> Tensor:
     """Return orthonormal rows that span the part of the tangent space that FGDA keeps."""
-    coefficients = _fitted(fgda._lda.coef_)
-    _, sizes, axes = torch.linalg.svd(coefficients, full_matrices=False)
-    return axes[: round(float(fgda._W.trace()))] if sizes[0] > 0 else axes
+    axes = torch.linalg.svd(_fitted(fgda._lda.coef_), full_matrices=False)[2]
+    return axes[: round(float(fgda._W.trace()))]
 
 
 @twin_of("pyriemann.FGDA")
@@ -184,7 +185,8 @@ def fgmdm_on_a_geodesic(call: Call) -> Layers | None:
     step = call.step
     if len(step.classes_) != 2 or step.metric != "riemann":
         return None
-    to_line = [*build(call.of(step._fgda._ts, "transform")), dense(_discriminant_axes(step._fgda))]
+    to_line = build(call.of(step._fgda._ts, "transform"))
+    to_line.append(dense(_discriminant_axes(step._fgda)))
     return [*to_line, _nearest_mean(run(to_line, _fitted(step._mdm.covmeans_)))]
 
 
