@@ -21,21 +21,22 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 class Network(nn.Module):
-    """Takes channels last, and has a residual connection, a fixed batch and a steep softmax."""
+    """Takes channels last, and has a computed weight, a fixed batch and a steep softmax."""
 
-    def __init__(self, middle=torch.relu):
+    def __init__(self):
         super().__init__()
-        self.conv, self.head, self.middle = nn.Conv2d(3, 3, 3, padding=1), nn.Linear(192, 3), middle
+        self.conv, self.head = nn.Conv2d(3, 3, 3, padding=1), nn.Linear(192, 3)
+        nn.utils.parametrizations.weight_norm(self.conv)
 
     def logits(self, x):
-        return 2000 * self.head((x + self.middle(self.conv(x))).view(x.size(0), -1))
+        return 2000 * self.head((x + self.conv(x).relu()).view(x.size(0), -1))
 
     def forward(self, x):
         return self.logits(x.permute(0, 3, 1, 2).contiguous()).softmax(1)
 
 
 def saved(network, folder):
-    torch.onnx.export(network.eval(), (torch.zeros(1, 8, 8, 3),), folder / "m.onnx", dynamo=False)
+    torch.onnx.export(network.eval(), (torch.zeros(1, 8, 8, 3),), folder / "m.onnx", dynamo=False, do_constant_folding=False)
     return folder / "m.onnx"
 
 

@@ -36,7 +36,8 @@ def assert_contract(name, x, y, access):
     assert np.isfinite(slopes).all()
     # Half of the direction is the gradient itself, so that the difference is never near zero.
     along = slopes / np.sqrt((slopes**2).mean((1, 2), keepdims=True))
-    step = 1e-3 * x.std() * (along + np.random.default_rng(0).standard_normal(x.shape))
+    size = 1e-3 if name == "skorch" else 1e-6  # only that one computes in float32
+    step = size * x.std() * (along + np.random.default_rng(0).standard_normal(x.shape))
     above, below = (real_margins(pipeline, x + s, name in VOTING) for s in (step, -step))
     errors = np.abs((slopes * step).sum((1, 2)) / ((above - below) / 2) - 1)
     # Support vectors lie exactly on kinks of the margins, so only held-out epochs count.

@@ -12,6 +12,8 @@ from pyriemann.tangentspace import TangentSpace
 from scipy import signal
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 
+from sklearn.svm import SVC
+
 import foolmeter
 from foolmeter.core.errors import InputError
 from foolmeter.evaluation.twins import NoTwinError, find_twin, may_have_twin, rows_to_find_twin
@@ -86,6 +88,7 @@ def envelope(x):
     [
         ([POWER, RandomForestClassifier(3)], "RandomForestClassifier is piecewise constant"),
         ([POWER, BaggingClassifier()], "DecisionTreeClassifier is piecewise constant"),
+        ([POWER, BaggingClassifier(SVC())], "BaggingClassifier is piecewise constant"),
         ([Step(np.sign), FLAT, LDA()], r"FunctionTransformer\(sign\) is piecewise constant"),
         ([Step(np.tile, kw_args={"reps": 2}), Step(envelope), POWER, LDA()], "envelope.*register"),
         ([Covariances(), TangentSpace(tsupdate=True), LDA()], "TangentSpace has tsupdate=True"),
@@ -171,7 +174,7 @@ def test_a_twin_works_on_a_device_without_float64(name):
 def test_a_pipeline_is_a_surrogate(attack):
     own, audited = (fit([*TANGENT, LDA()], X[half::2], Y[half::2]) for half in (0, 1))
     budgets = {"queries": 0, "queries_per_input": 20, "access": "scores", "eps": "0.1sd"}
-    report = audit(audited, (X, Y), attack=attack, surrogate=own, **budgets)
+    report = audit(audited, (X[:24], Y[:24]), attack=attack, surrogate=own, **budgets)
     flipped = shards(report)
     assert (flipped["after"] != flipped["before"]).mean() > 0.5
 

@@ -79,11 +79,11 @@ def onnx_twin(source: OnnxSource, model: Model, x: Tensor) -> Scoring:
     to_logits = _to_logits(
         rewrites.end_at_logits(proto.graph, output, probabilities), probabilities
     )
-    rewrites.constants_to_weights(proto.graph)
-    if foreign := {node.op_type for node in proto.graph.node if node.domain not in ("", "ai.onnx")}:
-        raise _unconverted(f"the operator {listed(sorted(foreign))}")
+    if foreign := [node.op_type for node in proto.graph.node if node.domain not in ("", "ai.onnx")]:
+        raise _unconverted(f"the operator {foreign[0]}")
     if not any(one.domain in ("", "ai.onnx") for one in proto.opset_import):
         proto.opset_import.append(onnx.helper.make_opsetid("", 13))
+    rewrites.fold_constants(proto)
 
     def converted(proto: Any, size: int | None) -> Graph:
         with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,6 @@
 """Rewrite an ONNX graph in memory, so that the part which computes its scores will convert."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -87,23 +88,29 @@ def _inputs_of(node: Any) -> list[str]:
     return [*node.input, *(name for one in inner for name in _inputs_of(one))]
 
 
-def constants_to_weights(graph: Any) -> None:
-    """Store as weights the constants, and the copies that exporters make of equal weights.
+def fold_constants(proto: Any) -> None:
+    """Compute whatever does not depend on the input, and store it among the weights.
 
-    onnx2pytorch builds a layer such as a convolution only from weights that are stored so.
+    onnx2pytorch builds a layer such as a convolution only from stored weights, while some networks
+    compute theirs, as braindecode's ShallowFBCSPNet does.
     """
-    weights, nodes = {one.name: one for one in graph.initializer}, []
+    from onnx import numpy_helper
+    from onnx.reference import ReferenceEvaluator
+
+    graph, nodes = proto.graph, []
+    weights = {one.name: one for one in graph.initializer}
+    opsets = {one.domain: one.version for one in proto.opset_import}
     for node in graph.node:
-        if node.op_type == "Identity" and node.input[0] in weights:
-            tensor = weights[node.input[0]]
-        elif node.op_type == "Constant" and node.attribute[0].name == "value":
-            tensor = node.attribute[0].t
-        else:
-            nodes.append(node)
-            continue
-        stored = weights[node.output[0]] = graph.initializer.add()
-        stored.CopyFrom(tensor)
-        stored.name = node.output[0]
+        names = [name for name in _inputs_of(node) if name]
+        if all(name in weights for name in names):
+            with suppress(Exception):  # onnx2pytorch may still manage what the evaluator cannot
+                given = {name: numpy_helper.to_array(weights[name]) for name in names}
+                results = ReferenceEvaluator(node, opsets).run(None, given)
+                for name, values in zip(node.output, results, strict=True):
+                    graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+                    weights[name] = graph.initializer[-1]
+                continue
+        nodes.append(node)
     _set(graph.node, nodes)
 
 

@@ -15,6 +15,7 @@ from foolmeter.targets.scores import one_vs_rest
 from foolmeter.targets.twins import ensembles, mne_steps  # noqa: F401 (they declare builders)
 from foolmeter.targets.twins.builder import build, build_transforms, steps_of
 from foolmeter.targets.twins.call import SCORES, Call, class_names
+from foolmeter.targets.twins.differences import piecewise_constant
 from foolmeter.targets.twins.heads import votes
 from foolmeter.targets.twins.layers import Affine, Layer, Layers, Scoring, as_columns, reshaped
 from foolmeter.targets.twins.probing import folded
@@ -53,8 +54,10 @@ def _scoring(estimator: Any, method: str | None, x: np.ndarray, is_whole_model: 
             "with decision_function or predict_proba, or rely on the query-only attacks."
         )
     call, names = Call(head, method or offered[0], x, is_whole_model), class_names(head)
-    bagged = "sklearn.BaggingClassifier" in names and hasattr(head.estimator_, "predict_proba")
-    if bagged and method is None:  # it decides by its probabilities, not by its decision values
+    if "sklearn.BaggingClassifier" in names and method is None:
+        # It decides by its members' probabilities, or failing those by a count of their votes.
+        if not hasattr(head.estimator_, "predict_proba"):
+            raise piecewise_constant(head)
         return Scoring([*layers, *build(replace(call, method=SCORES[1]))], same_scores=False)
     is_svc = "sklearn.BaseSVC" in names and users_twin(head) is None
     if is_svc and call.method == "decision_function" and len(head.classes_) > 2:
