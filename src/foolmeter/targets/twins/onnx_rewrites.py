@@ -1,5 +1,6 @@
 """Rewrite an ONNX graph in memory, so that the part which computes its scores will convert."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,8 @@ def lower_linear_operators(graph: Any) -> None:
     nodes: list[Any] = []
 
     def apply(operator: str, source: str, values: Any, target: str) -> str:
-        graph.initializer.append(numpy_helper.from_array(np.float32(values), f"{target}_operand"))
+        operand = np.asarray(values, np.float32)
+        graph.initializer.append(numpy_helper.from_array(operand, f"{target}_operand"))
         nodes.append(helper.make_node(operator, [source, f"{target}_operand"], [target]))
         return target
 
@@ -86,14 +88,39 @@ def _inputs_of(node: Any) -> list[str]:
     return [*node.input, *(name for one in inner for name in _inputs_of(one))]
 
 
+def fold_constants(proto: Any) -> None:
+    """Compute whatever does not depend on the input, and store it among the weights.
+
+    onnx2pytorch builds a layer such as a convolution only from stored weights, while some networks
+    compute theirs, as braindecode's ShallowFBCSPNet does.
+    """
+    from onnx import numpy_helper
+    from onnx.reference import ReferenceEvaluator
+
+    graph, nodes = proto.graph, []
+    weights = {one.name: one for one in graph.initializer}
+    opsets = {one.domain: one.version for one in proto.opset_import}
+    for node in graph.node:
+        names = [name for name in _inputs_of(node) if name]
+        if all(name in weights for name in names):
+            with suppress(Exception):  # onnx2pytorch may still manage what the evaluator cannot
+                given = {name: numpy_helper.to_array(weights[name]) for name in names}
+                results = ReferenceEvaluator(node, opsets).run(None, given)
+                for name, values in zip(node.output, results, strict=True):
+                    graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+                    weights[name] = graph.initializer[-1]
+                continue
+        nodes.append(node)
+    _set(graph.node, nodes)
+
+
 def free_batch_size(graph: Any, size: int) -> None:
     """Let each ``Reshape`` that fixes a batch of ``size`` keep whatever batch size it is given."""
     from onnx import numpy_helper
 
     constants = {one.name: one for one in graph.initializer}
-    constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
     for node in graph.node:
-        if node.op_type != "Reshape" or not constants.get(node.input[1], None):
+        if node.op_type != "Reshape" or node.input[1] not in constants:
             continue
         shape = numpy_helper.to_array(constants[node.input[1]]).copy()
         if len(shape) and shape[0] == size:
