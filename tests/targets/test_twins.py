@@ -11,7 +11,6 @@ from pyriemann.estimation import Covariances
 from pyriemann.tangentspace import TangentSpace
 from scipy import signal
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
-
 from sklearn.svm import SVC
 
 import foolmeter

@@ -70,11 +70,12 @@ def check_model(
     journal: Journal,
     batch_size: int,
     probes: int = PROBES,
+    ask_again: bool = True,
 ) -> CheckedModel:
     """Find out how a model takes inputs and gives answers, and whether those are steady.
 
     Our own files and hub models cost no queries. Any other is asked about ``probes`` clean inputs,
-    and then twice about as many probes.
+    and then about as many probes. With ``ask_again`` those are sent twice, to test its steadiness.
     """
     if model.key is not None:
         reading = known_reading(model, data, named)
@@ -85,7 +86,7 @@ def check_model(
     align(data, reading.classes)  # refuses an unknown label before more is spent
     x, meter = _probes(x, data), Meter(reading, journal, most or batch_size, model.random)
     first = meter.decisions(x, "checks")
-    steady, scored = steadiness(meter, x, first), first
+    steady, scored = steadiness(meter, x, first) if ask_again else Steadiness(), first
     if reading.decide is not None:
         scored = meter.scores(x, "checks")
     reading.last_error = None

@@ -30,6 +30,8 @@ from foolmeter.targets.reading import Reading
 from foolmeter.targets.twins.sources import OnnxSource
 
 INPUTS_AT_ONCE, TWIN_PROBES = 16, 8
+# A sign test on fewer inputs than this could never be sure of another order.
+FEWEST_TO_MATCH = 8
 
 
 def check_surrogate(model: Model, data: Samples) -> CheckedModel:
@@ -46,7 +48,7 @@ def check_surrogate(model: Model, data: Samples) -> CheckedModel:
     unlabelled = replace(data, y=None, classes=None)
     probes = min(PROBES, len(data))
     try:
-        checked = check_model(model, unlabelled, (), Journal(), PROBES, probes)
+        checked = check_model(model, unlabelled, (), Journal(), PROBES, probes, ask_again=False)
     except ModelError as error:
         raise InputError(f"The surrogate cannot take this data. {error}") from error
     if model.network is None:
@@ -87,7 +89,11 @@ def as_surrogate(checked: CheckedModel, classes: Classes | None) -> Surrogate:
 @torch.no_grad()
 def matched_to(surrogate: Surrogate, resources: AttackerResources, labels: Rows) -> Surrogate:
     """Reorder a surrogate's columns, if the model's ``labels`` on the clean inputs call for it."""
-    if not surrogate.same_classes or resources.n_classes > MOST_CLASSES:
+    if (
+        not surrogate.same_classes
+        or resources.n_classes > MOST_CLASSES
+        or len(labels) < FEWEST_TO_MATCH
+    ):
         return surrogate
     rows = np.unique(probe_positions(resources.audited))
     parts = resources.audited.read(rows).to(resources.device).split(INPUTS_AT_ONCE)

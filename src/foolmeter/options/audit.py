@@ -46,7 +46,7 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
         default=None,
     )
     surrogate: Option[Any, tuple[Any, ...]] = Option(
-        "A torch model that the attacker owns.",
+        "A model that the attacker owns: a torch module, a fitted pipeline or an ONNX file.",
         "MODEL",
         parsers.several,
         default=(),
@@ -90,7 +90,8 @@ class CheckOptions(AttackOptions, WorkerOptions):
         default=100,
     )
     minimise: Option[bool, bool] = Option(
-        "Spend each input's whole budget on shrinking its perturbation.", default=False
+        "Spend each input's whole budget on shrinking its perturbation. With white-box, find "
+        "each input's distance to a flip.", default=False
     )
     substitute: Option[str | None, str | None] = Option(
         "The network that jacobian and synthesis train: eegnet, deep, shallow or cnn.",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from foolmeter.evaluation.figures import CurvePoint
 from foolmeter.evaluation.results import AuditResults, WorstCaseAtEps
@@ -40,6 +40,8 @@ def by_distance(results: AuditResults) -> Picture | None:
         plot(queried, color=ALERT, label="queries alone", marker="o", linestyle="")
     axes.axvline(scale * run.eps, color=GREY, linestyle=":", label="audited eps")
     axes.set(xscale="log", xlabel=label, ylabel=name, ylim=(0, 1))
+    decades = np.log10(run.by_distance[-1].eps / run.by_distance[0].eps)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -71,7 +73,7 @@ def weak_spots(results: AuditResults) -> Picture | None:
     frequencies = np.array(found.cycles_per_sample) * (rate or 1)
     right.fill_between(frequencies, found.by_frequency, color=ALERT, linewidth=0)
     right.set(xlabel="Frequency (Hz)" if rate else "Cycles per sample", ylabel="Share of its power")
-    right.yaxis.set_major_formatter(PercentFormatter(1))
+    right.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     right.margins(x=0)
     right.set_ylim(bottom=0)
     strongest = ", ".join(names[number] for number in np.argsort(-shares)[:3])

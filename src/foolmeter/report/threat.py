@@ -30,8 +30,8 @@ def threat_model(results: AuditResults) -> list[tuple[str, str]]:
         ("The attacker owns", " ".join(owned) or "No model of their own."),
         (
             "Query caps",
-            f"No attack may spend more than {threat.queries:,} once, or "
-            f"{threat.queries_per_input:,} on each input. {searching}",
+            f"An attack may make at most {threat.queries:,} one-off queries, and "
+            f"{threat.queries_per_input:,} about each input. {searching}",
         ),
         (
             "Perturbation",

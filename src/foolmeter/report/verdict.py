@@ -26,10 +26,11 @@ def findings(results: AuditResults) -> list[str]:
     sentences += filter(None, [half_fall(results)])
     if (robust := worst.robust_balanced_accuracy) is not None:
         at_most = worst.robust_balanced_accuracy_at_most or robust
+        before = percent(clean.balanced_accuracy)
+        change = "stays at" if before == percent(robust) else f"falls from {before} to"
         sentences.append(
-            f"Balanced accuracy falls from {percent(clean.balanced_accuracy)} to "
-            f"{percent(robust)}, counting an input only if it is right before and after every "
-            "attack."
+            f"Balanced accuracy {change} {percent(robust)}, counting an input only if it is right "
+            "before and after every attack."
             + f" With the untested ones, it could be {percent(at_most)}."
             * (at_most > robust)
         )

@@ -1,7 +1,7 @@
 """Choose the device that the work runs on, and the floating-point precision that it uses."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -76,10 +76,12 @@ def full_precision() -> Iterator[None]:
             if torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))
         before = [_read(get) for get, _, _ in _PRECISION_SETTINGS]
-        stack.callback(_restore, before)
-        for (get, put, exact), value in zip(_PRECISION_SETTINGS, before, strict=True):
-            if value is not None and _read(get) not in (exact, "none"):
-                put(exact)
+        pairs = list(zip(_PRECISION_SETTINGS, before, strict=True))
+        if any(value not in (None, exact, "none") for (_, _, exact), value in pairs):
+            stack.callback(_restore, before)
+            for (get, put, exact), value in pairs:
+                if value is not None and _read(get) not in (exact, "none"):
+                    put(exact)
         yield
 
 
@@ -116,9 +118,10 @@ def _precision_settings() -> list[_Setting]:
 
 def _read(get: Callable[[], Any]) -> Any:
     """Return a setting's value, or None for an older setting that the newer ones contradict."""
-    with suppress(RuntimeError):
+    try:
         return get()
-    return None
+    except RuntimeError:
+        return None
 
 
 def _restore(values: list[Any]) -> None:

@@ -12,6 +12,7 @@ from foolmeter.core.spatial import per_input
 # A distance is kept once the margin is this share of the clean one, and so survives rounding.
 OVERSHOOT = 1e-4
 LARGEST_FIRST_JUMP = 1000
+PRECISION = 1e-3
 # After some steps, an ascent is given up if its deficit is larger than these multiples of what a
 # linear model says is left to gain, and of what it has gained.
 FEWEST_GRADIENTS, HEADROOMS, GAINS = 2, 3.0, 0.25
@@ -100,10 +101,13 @@ class FollowBoundary(OnGrid):
         first = distance.clamp(radius / LARGEST_FIRST_JUMP**2, radius * LARGEST_FIRST_JUMP)
         new = first.where(at_start, (radius + distance).clamp(radius / 2, 2 * radius))
         new = new.where(slope > 0, radius).nan_to_num(0.0)
+        # An input is finished once neither another direction nor another radius would gain much.
+        aligned = dot(point.gradient, point.visible) > (1 - PRECISION) * slope * radius
+        finished = aligned & (self.smallest[rows] < (1 + PRECISION) * new)
         new = self._allowed(torch.minimum(new, self.smallest[rows] * (1 - 2 * OVERSHOOT)), point)
         self._growth[rows] = per_input(new / radius.clamp_min(TINY), point.x)
         self.radius[rows[new > 0]] = per_input(new[new > 0], point.x)
-        return new > 0
+        return (new > 0) & ~finished
 
     def adapt(self, rows: Tensor, change: Tensor) -> tuple[Tensor, float]:
         return change * self._growth[rows], 1.0
