@@ -36,7 +36,13 @@ class Network(nn.Module):
 
 
 def saved(network, folder):
-    torch.onnx.export(network.eval(), (torch.zeros(1, 8, 8, 3),), folder / "m.onnx", dynamo=False, do_constant_folding=False)
+    torch.onnx.export(
+        network.eval(),
+        (torch.zeros(1, 8, 8, 3),),
+        folder / "m.onnx",
+        dynamo=False,
+        do_constant_folding=False,
+    )
     return folder / "m.onnx"
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.ensemble import BaggingClassifier
 
 from tests.targets.pipeline_kinds import PIPELINES, fit, simulated, twin_for
 
@@ -19,7 +20,7 @@ def real_margins(pipeline, x, votes):
         head.decision_function_shape = "ovo"
         first, second, third = pipeline.decision_function(x).T
         return np.minimum(-first, third) - np.minimum(first, second)
-    if not hasattr(pipeline, "decision_function"):
+    if not hasattr(pipeline, "decision_function") or isinstance(pipeline[-1], BaggingClassifier):
         return np.diff(np.log(pipeline.predict_proba(x)[:, :2]))[:, 0]
     values = pipeline.decision_function(x)
     return values if values.ndim == 1 else values[:, 1] - values[:, 0]

@@ -11,7 +11,6 @@ from pyriemann.estimation import Covariances
 from pyriemann.tangentspace import TangentSpace
 from scipy import signal
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
-
 from sklearn.svm import SVC
 
 import foolmeter
@@ -174,7 +173,7 @@ def test_a_twin_works_on_a_device_without_float64(name):
 def test_a_pipeline_is_a_surrogate(attack):
     own, audited = (fit([*TANGENT, LDA()], X[half::2], Y[half::2]) for half in (0, 1))
     budgets = {"queries": 0, "queries_per_input": 20, "access": "scores", "eps": "0.1sd"}
-    report = audit(audited, (X[:24], Y[:24]), attack=attack, surrogate=own, **budgets)
+    report = audit(audited, (X, Y), attack=attack, surrogate=own, **budgets)
     flipped = shards(report)
     assert (flipped["after"] != flipped["before"]).mean() > 0.5
 

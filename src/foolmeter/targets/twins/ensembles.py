@@ -15,7 +15,8 @@ from foolmeter.targets.twins.sklearn_steps import columns, side_by_side
 
 
 def _probabilities(logits: Tensor) -> Tensor:
-    return logits.softmax(1)
+    """Of two classes, return only the second's, in a form whose gradient survives near 1."""
+    return F.logsigmoid(logits.diff()).exp() if logits.shape[1] == 2 else logits.softmax(1)
 
 
 def _mixture(members: list[Layers], example: np.ndarray, weights: Any = None) -> Layers:
@@ -31,15 +32,10 @@ def _mixture(members: list[Layers], example: np.ndarray, weights: Any = None) ->
 
 
 def _response(call: Call, member: Any, method: str | None = None) -> Layers:
-    """Return what a member hands on: its decision values, or else its probabilities.
-
-    Of two classes' probabilities, only the second is handed on.
-    """
+    """Return what a member hands on: its decision values, or else its probabilities."""
     method = method or next(one for one in SCORES if hasattr(member, one))
     layers = build(call.of(member, method))
-    if method == "decision_function":
-        return layers
-    return [*layers, _probabilities, *[columns([1])] * (len(member.classes_) == 2)]
+    return layers if method == "decision_function" else [*layers, _probabilities]
 
 
 @twin_of("sklearn.VotingClassifier", methods=("predict_proba",))

@@ -84,6 +84,7 @@ def onnx_twin(source: OnnxSource, model: Model, x: Tensor) -> Scoring:
     if not any(one.domain in ("", "ai.onnx") for one in proto.opset_import):
         proto.opset_import.append(onnx.helper.make_opsetid("", 13))
     rewrites.fold_constants(proto)
+    rewrites.drop_training_mode(proto.graph)
 
     def converted(proto: Any, size: int | None) -> Graph:
         with warnings.catch_warnings(action="ignore"):

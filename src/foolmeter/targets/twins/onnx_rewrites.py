@@ -114,6 +114,13 @@ def fold_constants(proto: Any) -> None:
     _set(graph.node, nodes)
 
 
+def drop_training_mode(graph: Any) -> None:
+    """Remove ``training_mode=0``, which is the default, and which onnx2pytorch refuses."""
+    for node in graph.node:
+        if node.op_type == "BatchNormalization":
+            _set(node.attribute, [a for a in node.attribute if a.name != "training_mode" or a.i])
+
+
 def free_batch_size(graph: Any, size: int) -> None:
     """Let each ``Reshape`` that fixes a batch of ``size`` keep whatever batch size it is given."""
     from onnx import numpy_helper
