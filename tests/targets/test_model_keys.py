@@ -121,7 +121,8 @@ def test_the_key_follows_the_code():
 
 
 def test_another_process_gets_the_same_keys():
-    script = "from tests.test_model_keys import *; print(*(key(b(W)) for b in BUILDERS.values()))"
+    script = "from tests.targets.test_model_keys import *\n"
+    script += "print(*(key(b(W)) for b in BUILDERS.values()))"
     env = os.environ | {"PYTHONHASHSEED": "7"}
     found = subprocess.check_output([sys.executable, "-Wignore", "-c", script], env=env, text=True)
     with pytest.warns(UserWarning, match="Maximum iterations"):
