@@ -91,7 +91,8 @@ class CheckOptions(AttackOptions, WorkerOptions):
     )
     minimise: Option[bool, bool] = Option(
         "Spend each input's whole budget on shrinking its perturbation. With white-box, find "
-        "each input's distance to a flip.", default=False
+        "each input's distance to a flip.",
+        default=False,
     )
     substitute: Option[str | None, str | None] = Option(
         "The network that jacobian and synthesis train: eegnet, deep, shallow or cnn.",

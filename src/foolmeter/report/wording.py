@@ -61,7 +61,9 @@ def size(record: Size, results: AuditResults) -> str:
     text = f"{NORM_NAMES[record.norm]} {record.eps_text}"
     if record.relative:
         return f"{text} of each input's norm"
-    if record.eps_text[-1].isalpha() and (record.norm == "l2" or not record.eps_text.endswith(("uV", "µV"))):
+    if record.eps_text[-1].isalpha() and (
+        record.norm == "l2" or not record.eps_text.endswith(("uV", "µV"))
+    ):
         return f"{text} ({amount(record.eps, results)})"
     return text if record.eps_text[-1].isalpha() else f"{text} {unit_of(results)}".rstrip()
 
