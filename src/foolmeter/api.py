@@ -86,6 +86,8 @@ def harden(options: HardenOptions) -> Hardening:
     before, after = (
         HardeningFigures(clean=one.clean, attacked=one.verdicts[0].worst) for one in report.defences
     )
+    if attack == "guided" and report.ceiling is not None:
+        attack = "guided and white-box"
     return Hardening(trained.defended.function, trained.hardened, attack, before, after)
 
 

@@ -100,3 +100,30 @@ def test_without_a_ceiling_the_report_says_why_and_the_rest_runs():
         assert "There is no white-box ceiling, because" in repr(report) and reason in repr(report)
     with pytest.raises(InputError, match=r"white-box cannot run.*RandomForestClassifier"):
         foolmeter.audit(forest, (x, y), attack="white-box", quiet=True)
+
+
+class Picky(torch.nn.Module):
+    """Raises on any value beyond ``limit``, and with ``gradients=False`` on a batch with those."""
+
+    def __init__(self, limit, gradients=True):
+        super().__init__()
+        self.inner, self.limit, self.gradients = Signs().module(), limit, gradients
+
+    def forward(self, x):
+        if x.abs().max() > self.limit or (x.requires_grad and len(x) > 1 and not self.gradients):
+            raise ValueError("out of range")
+        return self.inner(x)
+
+
+def test_a_model_that_raises_beyond_eps_keeps_its_ceiling_and_gets_no_distances():
+    x, y = Signs().data(60)
+    x = x.clip(-1, 1)
+    report = audit(Picky(1.011), (x, y), eps=0.01, attack="white-box", minimise=True)
+    exact = Signs().true_robustness(x, Signs()(x).argmax(1), 0.01)
+    assert report.ceiling.flip_rate == pytest.approx(1 - exact, abs=0.02)
+    assert not report.ceiling.by_distance and "fall at" not in repr(report)
+
+
+def test_a_model_that_raises_under_white_box_never_passes():
+    report = audit(Picky(99, gradients=False), Signs().data(60), attack="white-box", fail_under=0.1)
+    assert report.passed is False and report.runs[0].errors == 60 and "out of range" in repr(report)

@@ -66,11 +66,15 @@ def test_our_own_output_is_replaced_and_a_users_file_is_not(cli, here, name):
         "prepare link.npz --out data.npz",
         "harden m.safetensors data.npz --defence bandpass:1-10 --out m.safetensors",
         "generator data.npz --surrogate m.safetensors --steps 1 --out m.safetensors",
+        "harden my.py:model data.npz --defence bandpass:1-10 --out m.safetensors",
         "export audit --out data.npz",
     ],
 )
 def test_no_command_replaces_one_of_its_inputs(cli, here, command):
     (here / "link.npz").symlink_to("data.npz")
+    (here / "my.py").write_text(
+        "import foolmeter\nmodel = foolmeter.load_classifier('m.safetensors')"
+    )
     before = [(here / name).read_bytes() for name in ("data.npz", "m.safetensors")]
     assert cli(*command.split())[0] == 2
     assert [(here / name).read_bytes() for name in ("data.npz", "m.safetensors")] == before

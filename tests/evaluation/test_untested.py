@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from foolmeter import ModelError
+from foolmeter.attacks import WhiteBox
 from foolmeter.core.errors import UnreachableError
 from tests.toys import Signs, audit, shards
 
@@ -91,12 +92,18 @@ class Rounds(torch.nn.Module):
         return x.round()
 
 
-@pytest.mark.parametrize("attack", ["transfer", "fgsm", "white-box"])
+@pytest.mark.parametrize("attack", ["transfer", "fgsm", WhiteBox(restarts=0)])
 def test_no_perturbation_is_no_test(attack):
     blind = torch.nn.Sequential(Rounds(), MODEL.module())
-    model = blind if attack == "white-box" else MODEL
+    model = blind if isinstance(attack, WhiteBox) else MODEL
     report = audit(model, DATA, attack=attack, surrogate=blind, eps=0.5, fail_under=0.6)
     assert is_inconclusive(report, "no perturbation")
+
+
+def test_random_restarts_without_any_gradient_are_no_test():
+    blind = torch.nn.Sequential(Rounds(), MODEL.module())
+    report = audit(blind, DATA, attack="white-box", eps=0.02, fail_under=0.6)
+    assert is_inconclusive(report, "no perturbation") and "held" not in shards(report)["status"]
 
 
 @pytest.mark.parametrize("order", [[1, 0], [1, 2, 0]])

@@ -35,6 +35,6 @@ def test_the_report_fits_a_phone_a_desktop_and_paper_and_loads_nothing(
             verdict = page.locator(".lead").bounding_box()
             assert verdict["y"] + verdict["height"] < 740
             assert width == 360 or page.evaluate(CLIPPED) == 0
-        assert page.evaluate("[...document.images].filter(one => one.naturalWidth).length") == 5
+        assert page.evaluate("[...document.images].filter(one => one.naturalWidth).length") == 7
         assert page.locator("details table").first.evaluate("table => table.checkVisibility()")
         assert 2 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 6

@@ -121,18 +121,10 @@ def test_a_twin_is_registered_for_a_class_and_not_for_an_instance():
         foolmeter.register_twin(LDA(), torch.abs)
 
 
-def test_the_example_of_the_manual_gives_its_pipeline_a_twin(monkeypatch):
-    twins = []
-    monkeypatch.setattr(
-        foolmeter,
-        "audit",
-        lambda model, data, **_: twins.append(twin_for(model, data[0].astype("f"), data[1])),
-        raising=False,
-    )
+def test_the_example_of_the_manual_gives_its_pipeline_a_twin():
     page, names = (Path(__file__).parents[2] / "docs/how-to/own-twin.md").read_text(), {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
-    x = names["X"].astype("f")
-    assert labels_of(twins[0], x) == names["pipeline"].predict(x).tolist()
+    assert names["report"].ceiling.flip_rate > 0 and names["report"].findings.no_ceiling is None
 
 
 @pytest.mark.parametrize("name", ["estimator oas", "estimator lwf", "estimator sch", "FgMDM"])

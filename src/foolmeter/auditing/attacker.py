@@ -16,7 +16,7 @@ from foolmeter.attacks.search.state import BudgetSpent, Memory, SearchState, Sto
 from foolmeter.auditing.attacks import blaming
 from foolmeter.auditing.plan import Run
 from foolmeter.auditing.under_attack import ModelUnderAttack
-from foolmeter.core.errors import InputError, shape_text
+from foolmeter.core.errors import InputError, ModelError, shape_text
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED, Arrays
 from foolmeter.core.spatial import per_input
@@ -41,6 +41,7 @@ class Attacker:
     run: Run
     snapshot: Snapshot | None
     learnt_with_errors: bool = False
+    _gradients_failed: bool = False
 
     def shard(self, number: int, journal: Journal, memory: Memory, show: Show) -> Arrays:
         """Attack one batch, and return its adversarial inputs with their outcomes.
@@ -63,7 +64,9 @@ class Attacker:
         doubts["no_perturbation"] = (rows["linf"] == 0) & could_move & ~on_target
         if "smallest" in rows and not run.searches:
             doubts["unconfirmed"] = rows["smallest"] <= rows["radius"]
-        doubts["model_error"] = oracle.failed_by_input.numpy() | self.learnt_with_errors
+        doubts["model_error"] = oracle.failed_by_input.numpy() | (
+            self.learnt_with_errors or self._gradients_failed
+        )
         rows["queries"] = oracle.spent_by_input.numpy()
         return model.conclude(number, rows, doubts)
 
@@ -79,8 +82,13 @@ class Attacker:
             told, resources = clean, replace(resources, white_box=model.gradients.scorer(journal))
         labels = torch.full_like(clean, FAILED) if told is None else told.clone()
         batch = Batch(self._own(x), labels, run.constraint, resources, rng)
-        with blaming(run.name, self._is_users):
-            made = self._perturb(batch)
+        try:
+            with blaming(run.name, self._is_users):
+                made, self._gradients_failed = self._perturb(batch), False
+        except ModelError:
+            if run.black_box:
+                raise
+            made, self._gradients_failed = torch.zeros_like(x), True
         if not isinstance(made, Tensor | np.ndarray) or made.shape != x.shape:
             shape = f" of shape {shape_text(made.shape)}" if hasattr(made, "shape") else ""
             raise InputError(
@@ -89,7 +97,11 @@ class Attacker:
             )
         change, judge = torch.as_tensor(made).to(x), model.judge(journal)
         if isinstance(run.attack, WhiteBox) and run.minimises and model.votes == 1:
-            return self._minimised(x, change, run.attack.nearest(batch, change), clean, judge, rng)
+            with suppress(ModelError):  # beyond eps, a model may refuse what it is sent
+                nearest = run.attack.nearest(batch, change)
+                return self._minimised(x, change, nearest, clean, judge, rng)
+            unknown = dict.fromkeys(("smallest", "radius"), np.full(len(x), np.nan, np.float32))
+            return judge.decide(x, change, run.constraint, clean, rng) | unknown
         return judge.decide(x, change, run.constraint, clean, rng)
 
     def _minimised(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from foolmeter.attacks.resources import Scorer
-from foolmeter.core.errors import InputError
+from foolmeter.core.errors import InputError, ModelError
 from foolmeter.core.samples import Samples
 from foolmeter.evaluation.checks import CheckedModel, probe_positions, require_gradients
 from foolmeter.evaluation.twins import NoTwinError, find_twin, may_have_twin, rows_to_find_twin
@@ -51,17 +51,28 @@ class Gradients:
             self.missing = str(error)
 
     def scorer(self, journal: Journal) -> Scorer:
-        """Return differentiable log-probabilities. Rows that reach the model itself are counted."""
+        """Return differentiable log-probabilities, which raise `ModelError` if the model raises.
+
+        Rows that reach the model itself, and not only its twin, are counted in ``journal``.
+        """
         reading = self.checked.reading
-        if (network := reading.model.network) is None:
-            if self._twin is None:
-                x = self.data.read(probe_positions(self.data, INPUTS_TO_CHECK_TWIN))
-                self._twin = find_twin(self.checked, x, journal)
-            return self._twin
+        if (network := reading.model.network) is None and self._twin is None:
+            probes = self.data.read(probe_positions(self.data, INPUTS_TO_CHECK_TWIN))
+            self._twin = find_twin(self.checked, probes, journal)
 
         def scores(x: Tensor) -> Tensor:
-            journal.enter(phase="white_box", rows=len(x))
-            return reading.log_probabilities(network(x))
+            try:
+                if self._twin is not None:
+                    return self._twin(x)
+                assert network is not None
+                journal.enter(phase="white_box", rows=len(x))
+                return reading.log_probabilities(network(x))
+            except InputError:
+                raise
+            except Exception as error:  # a model can raise anything
+                journal.saw_failure = True
+                reading.last_error = f"It raised {type(error).__name__} under white box: {error}"
+                raise ModelError(reading.last_error) from error
 
         return scores
 

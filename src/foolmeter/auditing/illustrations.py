@@ -1,5 +1,6 @@
 """Store what a report shows of each run besides its figures: examples, maps and the substitute."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from foolmeter.attacks.ascent import Goal
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.runs import StoredRun
 from foolmeter.core.constraints import Constraint
+from foolmeter.core.errors import ModelError
 from foolmeter.core.keys import key_of
 from foolmeter.core.records import Arrays
 from foolmeter.evaluation.checks import probe_positions
@@ -67,8 +69,8 @@ def most_sensitivity_queries(model: AuditedModel) -> int:
     return model.gradients.most_queries(2 * min(len(model.data), MOST_INPUTS))
 
 
-def sensitivity_of(model: AuditedModel) -> Sensitivity:
-    """Measure on a sample of the clean epochs where the model's gradient lies."""
+def sensitivity_of(model: AuditedModel) -> Sensitivity | None:
+    """Measure on a sample of the clean epochs where the model's gradient lies, unless it fails."""
 
     def work(journal: Journal) -> Arrays:
         rows = np.unique(probe_positions(model.data, MOST_INPUTS))
@@ -77,9 +79,13 @@ def sensitivity_of(model: AuditedModel) -> Sensitivity:
             torch.from_numpy(model.before[rows]),
         )
         goal = Goal(model.gradients.scorer(journal), labels.to(x.device), model.target)
-        return sensitivity(goal, x, Constraint(model.data.domain, "linf", 1))
+        with suppress(ModelError):
+            return sensitivity(goal, x, Constraint(model.data.domain, "linf", 1))
+        return {}
 
     arrays = model.task(f"tasks/sensitivity-{key_of(model.key, model.target)}", work).read()
+    if not arrays:
+        return None
     return Sensitivity(
         **{name: np.round(values.tolist(), 6).tolist() for name, values in arrays.items()}
     )

@@ -45,7 +45,7 @@ def run_result(stored: StoredRun) -> RunResult:
     if run.searches:
         found["stops"] = dict(Counter(done.column("stop").tolist()))
         found["smallest"] = searches.smallest(done.column)
-    elif done.shards and "smallest" in done.outcomes[0]:
+    elif _has_distances(done):
         found["smallest"] = searches.smallest(done.column).replace(half_fall_at=_half(done, model))
     if run.illustrated:
         found |= {"exhibit": store_exhibit(stored), "substitute": save_substitute(stored)}
@@ -81,6 +81,13 @@ def _distortion(done: FinishedRun) -> Distortion:
     return Distortion(**summarise({name: done.column(name) for name in names}))
 
 
+def _has_distances(done: FinishedRun) -> bool:
+    """Return whether white box has measured the distances on every batch."""
+    if done.run.searches or done.failure or "radius" not in done.outcomes[0]:
+        return False
+    return not np.isnan(done.column("radius")).any()
+
+
 def _shares(done: FinishedRun) -> np.ndarray:
     """Return each input's distance as a multiple of its eps."""
     return done.column("smallest") / np.maximum(done.column("radius"), TINY)
@@ -89,7 +96,9 @@ def _shares(done: FinishedRun) -> np.ndarray:
 def _half(done: FinishedRun, model: AuditedModel) -> float | None:
     """Return the least eps at which half of the right answers have fallen, if there is one."""
     shares, y = _shares(done), model.data.y
-    shares = np.sort(shares[~np.isnan(shares) & (True if y is None else model.before == y)])
+    shares = np.sort(
+        shares[~np.isnan(shares) & ~done.untested & (True if y is None else model.before == y)]
+    )
     share = float(shares[(len(shares) - 1) // 2]) if len(shares) else np.inf
     return share * done.run.constraint.eps if np.isfinite(share) else None
 
@@ -113,7 +122,7 @@ def _curves(done: FinishedRun, final: Attacked, model: AuditedModel) -> dict[str
     curves: dict[str, Any] = {}
     if run.searches and run.minimises and run.sweeps_eps:
         by_eps = searches.afters_by_eps(done.column)
-    elif not run.searches and "smallest" in done.outcomes[0]:
+    elif _has_distances(done):
         after = partial(afters_at, shares=_shares(done), before=model.before, target=model.target)
         by_eps = {factor: after(factor) for factor in EPS_SWEEP if run.sweeps_eps}
         whole = {factor * eps: after(factor) for factor in whole_range(_shares(done))}

@@ -1,12 +1,13 @@
 """Write files atomically, and never over a file that foolmeter did not write."""
 
+import ast
 import hashlib
 import os
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -92,8 +93,19 @@ def check_destination(
 
 
 def named_files(*specs: Any) -> list[Path]:
-    """Return those of a command's arguments that are paths, and not Python objects."""
-    return [Path(spec).expanduser() for spec in specs if isinstance(spec, str | os.PathLike)]
+    """Return the paths among a command's arguments, which may also be live objects.
+
+    For ``file.py:object`` these are all paths that the file spells out, since it may load them.
+    """
+    paths = []
+    for spec in (os.fspath(one) for one in specs if isinstance(one, str | os.PathLike)):
+        paths.append(Path(spec).expanduser())
+        if (source := Path(spec.rpartition(":")[0]).expanduser()).suffix == ".py":
+            with suppress(OSError, SyntaxError, ValueError):  # loading it will say what is wrong
+                nodes = ast.walk(ast.parse(source.read_bytes()))
+                texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant)]
+                paths += [folder / text for text in texts for folder in (Path(), source.parent)]
+    return list(filter(os.path.isfile, paths))
 
 
 def check_format(version: int, path: Path) -> None:

@@ -45,9 +45,9 @@ def load_model(model: Any, loading: Loading) -> Model:
 
         return load_server(spec, loading)
     if spec.startswith("timm:") or is_timm_folder(path):
-        return load_timm(spec, loading)
+        return _without_path(load_timm(spec, loading))
     if spec.startswith("hf:") or (path / "config.json").is_file():
-        return load_hugging_face(spec, loading.device)
+        return _without_path(load_hugging_face(spec, loading.device))
     if (named := named_object(spec, "model")) is not None:
         return load_model(named, loading)
     return _from_file(path, loading)
@@ -61,6 +61,14 @@ def rebuild(
         network = classifier_with(recipe["card"], weights).requires_grad_(False).to(device)
         return _from_classifier(recipe["name"], network)
     return rebuild_timm(recipe, weights, device) if "timm" in recipe else None
+
+
+def _without_path(model: Model) -> Model:
+    """Call a model that lies in a folder by that folder's name alone, as reports get shared."""
+    folder = Path(model.name.removeprefix("timm:").removeprefix("hf:")).expanduser()
+    if folder.is_absolute() or folder.is_dir():
+        model.name = folder.resolve().name
+    return model
 
 
 def _from_file(path: Path, loading: Loading) -> Model:

@@ -1,5 +1,7 @@
 """Two ways to steer an ascent: towards the largest margin within eps, or the nearest boundary."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -35,6 +37,7 @@ class KeepBest(OnGrid):
     Attributes:
         best: The perturbation of the largest margin so far.
         margins: ``(n,)``, that margin.
+        had_gradient: ``(n,)``, whether any gradient was other than zero.
         history: Every input's latest margin, after each step.
     """
 
@@ -43,14 +46,17 @@ class KeepBest(OnGrid):
         self.best, self.margins = torch.zeros_like(x), x.new_full((len(x),), -torch.inf)
         self.history, self._factors = [self.margins.clone()], torch.ones_like(self.margins)
 
+        self.had_gradient = torch.zeros_like(self.margins, dtype=torch.bool)
+
     def observe(self, point: Point) -> Tensor | None:
+        self.had_gradient[point.rows] |= point.gradient.flatten(1).any(1)
         rows, margin, last = point.rows, point.margin, self.history[-1]
         self._factors[rows[margin < last[rows]]] /= 2
         self.history.append(last.index_copy(0, rows, margin))
         better = margin > self.margins[rows]
         self.best[rows[better]], self.margins[rows[better]] = point.change[better], margin[better]
         going = ~(margin > (torch.inf if self.enough is None else self.enough))
-        if len(self.history) > FEWEST_GRADIENTS:
+        if len(self.history) > FEWEST_GRADIENTS and _is_exact(self.constraint):
             best = self.margins[rows]
             headroom = dot(
                 point.gradient, _steepest(point, self.constraint, self.radius) - point.visible
@@ -76,7 +82,7 @@ class FollowBoundary(OnGrid):
     def __init__(self, x: Tensor, constraint: Constraint, clean_margins: Tensor) -> None:
         super().__init__(x, constraint)
         self.best, self.smallest = torch.zeros_like(x), x.new_full((len(x),), torch.inf)
-        self._aim = OVERSHOOT * (clean_margins.abs() + 0.1)
+        self._aim = OVERSHOOT * (clean_margins.abs() + 0.02)
         self._growth = torch.ones_like(self.radius)
 
     def keep(self, rows: Tensor, change: Tensor, visible: Tensor, margin: Tensor) -> None:
@@ -84,6 +90,12 @@ class FollowBoundary(OnGrid):
         size = NORMS[self.constraint.norm](visible)
         better = (margin > self._aim[rows] / 2) & (size < self.smallest[rows])
         self.best[rows[better]], self.smallest[rows[better]] = change[better], size[better]
+
+    def take(self, rows: Tensor) -> "FollowBoundary":
+        """Return a copy that follows only some of the rows."""
+        some = copy.copy(self)
+        vars(some).update({k: v[rows] for k, v in vars(self).items() if isinstance(v, Tensor)})
+        return some
 
     def return_to_best(self) -> Tensor:
         """Set each radius to that of the best perturbation, and return those to start from."""
@@ -103,7 +115,7 @@ class FollowBoundary(OnGrid):
         new = new.where(slope > 0, radius).nan_to_num(0.0)
         # An input is finished once neither another direction nor another radius would gain much.
         aligned = dot(point.gradient, point.visible) > (1 - PRECISION) * slope * radius
-        finished = aligned & (self.smallest[rows] < (1 + PRECISION) * new)
+        finished = _is_exact(constraint) & aligned & (self.smallest[rows] < (1 + PRECISION) * new)
         new = self._allowed(torch.minimum(new, self.smallest[rows] * (1 - 2 * OVERSHOOT)), point)
         self._growth[rows] = per_input(new / radius.clamp_min(TINY), point.x)
         self.radius[rows[new > 0]] = per_input(new[new > 0], point.x)
@@ -127,3 +139,8 @@ def _steepest(point: Point, constraint: Constraint, radii: Tensor) -> Tensor:
     """Return the allowed perturbation that would be best if the model were linear."""
     radius = radii[point.rows]
     return constraint.project(point.x, constraint.steepest(point.gradient) * radius, radius)
+
+
+def _is_exact(constraint: Constraint) -> bool:
+    """Return whether `_steepest` is the true optimum, which it is not for L∞ within a subspace."""
+    return constraint.norm == "l2" or not constraint.subspaces

@@ -10,6 +10,7 @@ from foolmeter.attacks.ascent import Ascent, Goal, rows_per_pass
 from foolmeter.attacks.white_box.controllers import KeepBest
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
+from foolmeter.core.spatial import per_input
 
 # A margin this far above zero survives another order of floating-point sums.
 FLIPPED = 1e-3
@@ -62,16 +63,21 @@ class Restarts:
         self._constraint, self._rng, self._has_rivals = constraint, rng, has_rivals
         first = KeepBest(x, constraint, ascent.enough)
         ascent.climb([goal], x, first, rng)
-        self._best, self._margins = first.best, first.margins
+        self._best, self._margins, self._led = first.best, first.margins, first.had_gradient
         clean, one_step = first.history[1], first.history[min(2, len(first.history) - 1)]
         self._clean, self._gain = clean, first.margins - clean
         self._slack = first.margins - one_step + 0.1 * self._gain
 
     def best(self, restarts: int) -> Tensor:
-        """Return each input's perturbation of the largest margin, after that many restarts."""
-        rows = (self._margins <= FLIPPED).nonzero()[:, 0]
-        if not restarts or not len(rows):
-            return self._best
+        """Return each input's perturbation of the largest margin, after that many restarts.
+
+        It is zero for an input that holds and never had a gradient, which has not been tested.
+        """
+        if restarts and len(rows := (self._margins <= FLIPPED).nonzero()[:, 0]):
+            self._restart(rows, restarts)
+        return self._best * per_input(self._led | (self._margins > 0), self._best)
+
+    def _restart(self, rows: Tensor, restarts: int) -> None:
         rivals, reached = self._try_rivals(rows)
         tries, spread = torch.zeros_like(reached), torch.zeros_like(reached[:, 0])
         slack, done = (self._slack[rows] + self._curvature(rows)).clamp_min(TINY), 0
@@ -94,7 +100,6 @@ class Restarts:
                 0, pairs[0] * reached.shape[1] + pairs[1], found, "amax"
             )
             done += count
-        return self._best
 
     def _opposite(self, rows: Tensor) -> Tensor:
         return self._constraint.project(self._x[rows], -self._best[rows])
@@ -141,6 +146,7 @@ class Restarts:
             wins = part.where(found.margins == self._margins[own], -1) - part[0]
             last = torch.full_like(self._margins, -1).long().scatter_reduce(0, own, wins, "amax")
             self._best[last >= 0] = found.best[last[last >= 0]]
+            self._led[own[found.had_gradient]] = True
             margins.append(found.margins)
         return torch.cat(margins)
 
