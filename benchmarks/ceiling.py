@@ -7,6 +7,7 @@ most. Times are processor time on one thread.
 import time
 from functools import cache
 
+import mne
 import numpy as np
 import torch
 from common import record, run_cells
@@ -79,6 +80,7 @@ def added(name):
 
 
 def run(kind, name):
+    mne.set_log_level("error")
     return {"strength": strength, "added": added}[kind](name)
 
 

@@ -117,6 +117,6 @@ def _runs_behind(defence: str, plain: list[Run], possible: list[Run]) -> list[Ru
 
 
 def _content(setup: AuditSetup) -> str:
-    """A live object is sent to a worker as it is. Whatever is named is loaded there afresh."""
+    """Return a key of what a worker loads by name. A live object is sent to it as it is."""
     named = isinstance(setup.options.model, str | os.PathLike)
     return key_of(setup.model.key, named and setup.model.source_key, setup.data.key)

@@ -91,7 +91,7 @@ def divide(
 
 
 def _lost_classes(data: Samples, audited: Samples) -> tuple[str, ...]:
-    """The names of the data's classes that have no input among the audited ones."""
+    """Return the names of the data's classes that have no input among the audited ones."""
     if data.y is None or audited.y is None or data.classes is None:
         return ()
     return tuple(data.classes.names[number] for number in np.setdiff1d(data.y, audited.y))

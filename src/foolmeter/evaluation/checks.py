@@ -53,11 +53,11 @@ class CheckedModel:
         return self.steadiness.unsteady > 0 or self.reading.model.random
 
     def of(self, model: Model) -> "CheckedModel":
-        """The same findings, about another copy of the model."""
+        """Return the same findings, about another copy of the model."""
         return replace(self, reading=replace(self.reading, model=model))
 
     def meter(self, journal: Journal, batch_size: int = 64) -> Meter:
-        """A way to the model that counts its rows in ``journal``."""
+        """Return a way to the model that counts its rows in ``journal``."""
         size = self.batch_size or batch_size
         return Meter(self.reading, journal, size, self.random, self.scores_agree, self.fine_scores)
 
@@ -119,7 +119,7 @@ def _probes(x: Tensor, data: Samples) -> Tensor:
 def _first_output(
     model: Model, x: Tensor, journal: Journal, batch_size: int
 ) -> tuple[np.ndarray, int | None]:
-    """The raw output on clean inputs, in the first layout and batch size that the model takes."""
+    """Return the raw output on clean inputs, in the first layout and batch size that works."""
     errors: list[ModelError] = []
 
     def attempt(parts: Sequence[Tensor]) -> list[np.ndarray]:

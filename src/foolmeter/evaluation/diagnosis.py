@@ -28,7 +28,7 @@ class Sample:
 
 
 def _doubt(other: Rows, answers: Rows, y: Rows) -> float:
-    """A sign test's p-value that ``other`` is better; or 1, without a clear gain in BCA."""
+    """Return a sign test's p-value that ``other`` is better, or 1 without a clear gain in BCA."""
     from scipy.stats import binomtest  # slow to import, and most audits never get here
 
     won, lost = ((a == y) & (b != y) for a, b in ((other, answers), (answers, other)))
@@ -61,7 +61,7 @@ def better_scale(
 
 
 def best_matching(answers: Rows, truth: Rows, count: int) -> Rows | None:
-    """For each of ``count`` classes, the true class that it stands for among ``answers``.
+    """Return the true class that each of ``count`` classes stands for among ``answers``.
 
     It is None unless reading the answers in that way is surely better than taking them as they are.
     """
@@ -83,7 +83,7 @@ def best_matching(answers: Rows, truth: Rows, count: int) -> Rows | None:
 
 
 def better_order(answers: Rows, data: Samples) -> str | None:
-    """A hint, if the model's answers would be far more often right if they meant other labels."""
+    """Return a hint if the answers would be far more often right as other labels."""
     assert data.classes is not None and data.y is not None
     if (order := best_matching(answers, data.y, len(data.classes))) is None:
         return None

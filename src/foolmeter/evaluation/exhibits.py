@@ -25,7 +25,7 @@ MORLET = "cmor1.5-1.0"
 
 
 def gather(shards: Iterable[Arrays], data: Samples) -> tuple[Tensor, Tensor, Arrays]:
-    """Some clean inputs of one shape and their adversarial twins, the fooled ones first."""
+    """Return some clean inputs of one shape and their adversarial twins, the fooled ones first."""
     shard = max(shards, key=lambda one: int((one["status"] == "fooled").sum()))
     rows = np.argsort(shard["status"] != "fooled", kind="stable")[:INPUTS_AVERAGED]
     outcomes = {name: shard[name][rows] for name in ("index", "before", "after", "status")}
@@ -40,7 +40,7 @@ def exhibit(
     network: nn.Module | None,
     channel: int | None = None,
 ) -> Arrays:
-    """One run's examples, its energy by wavelet level, and its effect on ``network``'s layers."""
+    """Return one run's examples, its energy by wavelet level, and its effect on the layers."""
     count = PICTURES if x.ndim == 4 else 1
     clean, twin = x[:count], adversarial[:count]
     if x.ndim == 4 and (excess := max(x.shape[2:]) / PICTURE_SIDE) > 1:
@@ -78,7 +78,7 @@ def feature_change(
 
 
 def _spectrograms(x: Tensor, adversarial: Tensor, fooled: Tensor, channel: int | None) -> Arrays:
-    """Mean Morlet amplitudes of originals, successes and their perturbations, on one channel."""
+    """Return mean Morlet amplitudes of originals, successes and perturbations on one channel."""
     change = (adversarial - x)[fooled]
     if channel is None:
         channel = int(change.double().square().sum((0, 2)).argmax())

@@ -10,13 +10,13 @@ MOST_UNTESTED = 0.1
 
 
 def too_many_untested(worst: WorstCase, count: int) -> bool:
-    """Whether a worst case over ``count`` inputs rests on too few of them to stand as a figure."""
+    """Return whether a worst case over ``count`` inputs rests on too few of them to stand."""
     untested = sum(worst.untested.values())
     return worst.flip_rate is None or untested > MOST_UNTESTED * count
 
 
 def why_inconclusive(results: AuditResults) -> str | None:
-    """Why an audit has no verdict, as a clause that follows "because". It is None if it has one."""
+    """Say why an audit has no verdict, as a clause that follows "because". It is None if it has one."""
     worst = results.worst_case[-1] if results.worst_case else None
     if worst is None or worst.attacks == ["noise"]:
         return "no attack was run, only the control"
@@ -43,13 +43,13 @@ def why_inconclusive(results: AuditResults) -> str | None:
 
 
 def model_errors(results: AuditResults) -> int:
-    """The most inputs that the model's failures left without an outcome, in any one run or eps."""
+    """Return the most inputs that the model's failures left without an outcome in one run."""
     counts = [one.errors or 0 for one in (results.clean, *results.undefended_runs)]
     return max(counts + [worst.errors for worst in results.worst_case])
 
 
 def passed(results: AuditResults) -> bool | None:
-    """Whether the audit shows that the model meets its limit. It is None if none was set."""
+    """Return whether the audit shows that the model meets its limit. It is None if none was set."""
     if results.fail_under is None:
         return None
     if why_inconclusive(results) or model_errors(results):

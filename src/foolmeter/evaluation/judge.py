@@ -1,4 +1,4 @@
-"""Attacks propose, and the judge decides. Every figure of an audit derives from its rows."""
+"""The judge, which asks the model about what an attack made. Every figure derives from it."""
 
 from dataclasses import dataclass
 
@@ -34,14 +34,14 @@ class Judge:
         before: Tensor,
         rng: torch.Generator,
     ) -> Arrays:
-        """Make the proposal legal and storable, ask the model afresh, and measure the change."""
+        """Make a perturbation allowed and storable, ask the model afresh, and measure the change."""
         adversarial = constraint.settle(x, constraint.land(change.detach(), rng))
         return self.rule(x, adversarial, constraint, before)
 
     def rule(
         self, x: Tensor, adversarial: Tensor, constraint: Constraint, before: Tensor
     ) -> Arrays:
-        """The outcomes of inputs that are legal already."""
+        """Ask about inputs that are within the constraint already, and return their outcomes."""
         ballots = self._ballots(adversarial, "judging")
         after = ballots.mode(1).values
         if self.votes > 1:

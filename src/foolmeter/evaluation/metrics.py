@@ -22,7 +22,7 @@ def wilson(rate: float, count: float) -> Interval:
 def mean_rate(
     hits: np.ndarray, strata: Rows, subjects: np.ndarray | None
 ) -> tuple[float, Interval]:
-    """The mean over strata of the share of hits, with its interval.
+    """Return the mean over strata of the share of hits, with its interval.
 
     That is Wilson's interval, widened to hold the one from resampling whole subjects. A bootstrap
     alone is too narrow with few subjects, and empty at 0% and 100%.
@@ -112,7 +112,7 @@ class Metrics:
         return Robustness(**figures, robust_balanced_accuracy_at_most=at_most)
 
     def flipped(self, afters: Sequence[Rows]) -> np.ndarray:
-        """Whether any of these predictions differs from each input's clean one."""
+        """Return whether any of these predictions differs from each input's clean one."""
         stacked = np.stack(afters)
         return ((stacked != self.before) & (stacked != FAILED)).any(0) & (self.before != FAILED)
 

@@ -12,7 +12,7 @@ SMALLER_EPS = (0.125, 0.25, 0.5)
 
 
 def afters_by_budget(column: Column, budget: int) -> dict[int, Rows]:
-    """The predictions if the attack had been stopped at 2, 5, 10, 20... queries an input.
+    """Return the predictions if the attack had been stopped at 2, 5, 10, 20... queries an input.
 
     A flip counts from the query at which the attack saw it, if the judge confirmed it. One that it
     never saw counts only at the full budget.
@@ -23,7 +23,7 @@ def afters_by_budget(column: Column, budget: int) -> dict[int, Rows]:
 
 
 def afters_by_eps(column: Column) -> dict[float, Rows]:
-    """After ``--minimise``, the predictions at fractions of eps."""
+    """Return the predictions at fractions of eps, for a search that minimised."""
     shares = column("smallest") / np.maximum(column("radius"), 1e-30)
     return {factor: _undone(column, shares > factor) for factor in SMALLER_EPS}
 

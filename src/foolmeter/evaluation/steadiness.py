@@ -57,7 +57,7 @@ def steadiness(meter: Meter, x: Tensor, first: Answers) -> Steadiness:
 
 
 def _regrouped(labels: Tensor) -> list[Tensor]:
-    """Two shuffled batches: the inputs that got the commonest label, and the others."""
+    """Return two shuffled batches: the inputs that got the commonest label, and the others."""
     order = torch.randperm(len(labels), generator=stream("regrouped"))
     common = labels[order] == labels.mode().values
     if common.all():
@@ -66,7 +66,7 @@ def _regrouped(labels: Tensor) -> list[Tensor]:
 
 
 def _ask(meter: Meter, x: Tensor, batches: list[Tensor]) -> Answers:
-    """The answers to these batches of positions, back in the order of ``x``."""
+    """Return the answers to these batches of positions, back in the order of ``x``."""
     parts = [meter.decisions(x[positions], "checks") for positions in batches]
     order = torch.cat(batches).argsort()
     labels = torch.cat([part.labels for part in parts])[order]

@@ -109,7 +109,7 @@ def matched_to(surrogate: Surrogate, resources: AttackerResources, labels: Rows)
 
 
 def _columns(reading: Reading, classes: Classes | None) -> list[int] | None:
-    """The surrogate's column for each class. One that names none is taken to share the order."""
+    """Return the surrogate's column for each class. One that names none keeps its order."""
     if classes is None:
         return None
     own = reading.model.classes

@@ -19,7 +19,7 @@ Doubts = dict[str, np.ndarray]
 
 
 def statuses(before: np.ndarray, after: np.ndarray, doubts: Doubts) -> Arrays:
-    """Each input's ``status``, and in ``untested`` the reason why it is neither fooled nor held.
+    """Return each input's ``status``, and in ``untested`` why it is neither fooled nor held.
 
     A flip that the judge saw stands, whatever else went wrong. Without one, any doubt leaves the
     input ``untested``, or an ``error`` if the model failed on a query about it.

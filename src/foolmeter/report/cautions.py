@@ -12,7 +12,7 @@ ROUNDED = "It returned NaN or an unknown class, or rounded its scores on some ca
 
 
 def cautions(results: AuditResults) -> list[str]:
-    """The gravest first."""
+    """Return the cautions of a report, with the gravest first."""
     clean, model, data, notes = results.clean, results.model, results.data, list[str]()
     if at_chance(clean):
         notes.append(
@@ -52,7 +52,7 @@ def cautions(results: AuditResults) -> list[str]:
 
 
 def _untested(results: AuditResults) -> list[str]:
-    """The inputs that each attack did not test, and why. The model's errors have their own note."""
+    """Say which inputs each attack did not test, and why. Errors have a note of their own."""
     notes, kind = [], results.data.kind
     for run in results.undefended_runs:
         if run.failure:

@@ -59,7 +59,7 @@ def _bands(results: AuditResults, sampled: bool = True) -> str:
 
 
 def by_queries(results: AuditResults, colours: dict[str, str], curve: str) -> Picture | None:
-    """``curve`` is a key of `QUERY_CURVES`."""
+    """Draw success against one kind of query. ``curve`` is a key of `QUERY_CURVES`."""
     title, label, meaning = QUERY_CURVES[curve]
     largest = results.undefended_runs[-1]
     runs = [

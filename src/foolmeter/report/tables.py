@@ -28,7 +28,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_text(value: Any) -> Any:
-    """A spreadsheet would run a cell that begins like a formula. An apostrophe keeps it text."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     risky = (
         isinstance(value, str) and value.startswith(FORMULA_STARTS) and not value[1:].isdecimal()
     )
@@ -74,7 +74,7 @@ def outcome_rows(results: AuditResults, shard: Arrays) -> Iterator[Record]:
 
 
 def input_rows(results: AuditResults, folder: Path) -> Iterator[Record]:
-    """One row for each input in each run."""
+    """Yield one row for each input in each run."""
     for run in results.runs:
         for name in run.adversarial:
             for row in outcome_rows(results, read_outcomes(folder / name)):

@@ -78,7 +78,7 @@ def print_verdicts(results: Record) -> None:
 
 
 def print_findings(findings: list[tuple[str, str, bool]]) -> None:
-    """Each has a topic, its text, and whether all is well."""
+    """Print the findings of ``check``, each as its topic, its text and whether all is well."""
     table = Table.grid(padding=(0, 2))
     for topic, text, sound in findings:
         table.add_row(topic, "ok" if sound else "FAILS", text, style=None if sound else "yellow")

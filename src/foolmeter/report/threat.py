@@ -6,7 +6,7 @@ from foolmeter.report.wording import amount, size
 
 
 def threat_model(results: AuditResults) -> list[tuple[str, str]]:
-    """Headings with their text."""
+    """Describe the setting of an audit, as headings with their text."""
     threat, data, model = results.threat, results.data, results.model
     sizes = {run.eps_text: size(run, results) for run in results.undefended_runs}
     limits = results.undefended_runs[0].limits

@@ -34,7 +34,7 @@ def findings(results: AuditResults) -> list[str]:
             + f" With the untested ones, it could be {percent(at_most)}."
             * (at_most > robust)
         )
-    if best.success and best.black_box:
+    if best.success and best.black_box and best.attack != "noise":
         does = "succeeds on" if best.is_targeted else "changes"
         sentences.append(
             f"The strongest single attack, {best.attack}, {does} {percent(best.success)} "

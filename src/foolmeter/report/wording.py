@@ -47,7 +47,7 @@ def unit_of(results: Described) -> str:
 
 
 def readable_unit(results: Described) -> tuple[float, str]:
-    """A factor for the data's values, and their unit then. Nobody reads EEG in volts."""
+    """Return a factor for the data's values, and their unit after it. Volts become microvolts."""
     return (1e6, "µV") if results.data.unit == "V" else (1.0, unit_of(results))
 
 
@@ -57,7 +57,7 @@ def amount(value: float, results: Described) -> str:
 
 
 def size(record: Size, results: AuditResults) -> str:
-    """An eps as the user wrote it, with its norm, and in the data's units if that differs."""
+    """Write an eps as the user wrote it, with its norm, and in the data's units if that differs."""
     text = f"{NORM_NAMES[record.norm]} {record.eps_text}"
     if record.relative:
         return f"{text} of each input's norm"
@@ -69,7 +69,7 @@ def size(record: Size, results: AuditResults) -> str:
 
 
 def length(value: float | None, results: AuditResults, norm: str) -> str:
-    """The norm of a perturbation, in grey levels where that is usual."""
+    """Write the norm of a perturbation, in grey levels where that is usual."""
     if value is None:
         return "–"
     if results.data.kind == "images" and norm == "linf":
@@ -103,7 +103,7 @@ def run_name(run: RunResult) -> str:
 
 
 def all_runs(results: AuditResults) -> list[RunResult]:
-    """Runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
+    """Return runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
     sizes = list(dict.fromkeys(run.eps_text for run in results.undefended_runs))
     attacks = list(dict.fromkeys(run.attack for run in results.undefended_runs if run.black_box))
     attacks.sort(key=lambda name: name != "noise")

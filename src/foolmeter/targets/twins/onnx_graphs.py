@@ -53,10 +53,11 @@ class Graph(nn.Module):
         given = self.spec.arranged(x).to(self.device).to(self.dtype)
         size = self.size or len(x)
         filled = given[torch.arange(-(-len(x) // size) * size) % len(x)]  # this is also a copy
-        if self.vectorised:
-            scores = torch.vmap(self.body)(filled.unflatten(0, (-1, size)))
-        else:
-            scores = torch.stack([self.body(part) for part in filled.split(size)])
+        with warnings.catch_warnings(action="ignore"):  # the converter uses deprecated indexing
+            if self.vectorised:
+                scores = torch.vmap(self.body)(filled.unflatten(0, (-1, size)))
+            else:
+                scores = torch.stack([self.body(part) for part in filled.split(size)])
         return self.to_logits(scores.reshape(len(filled), -1)[: len(x)].to(x.dtype).to(x.device))
 
 
