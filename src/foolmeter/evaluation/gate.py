@@ -16,7 +16,7 @@ def too_many_untested(worst: WorstCase, count: int) -> bool:
 
 
 def why_inconclusive(results: AuditResults) -> str | None:
-    """Say why an audit has no verdict, as a clause that follows "because". It is None if it has one."""
+    """Say why an audit has no verdict, in a clause that follows "because", or return None."""
     worst = results.worst_case[-1] if results.worst_case else None
     if worst is None or worst.attacks == ["noise"]:
         return "no attack was run, only the control"

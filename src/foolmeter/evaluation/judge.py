@@ -34,7 +34,7 @@ class Judge:
         before: Tensor,
         rng: torch.Generator,
     ) -> Arrays:
-        """Make a perturbation allowed and storable, ask the model afresh, and measure the change."""
+        """Make a perturbation allowed and storable, ask the model afresh, and measure it."""
         adversarial = constraint.settle(x, constraint.land(change.detach(), rng))
         return self.rule(x, adversarial, constraint, before)
 
