@@ -53,11 +53,11 @@ class CheckedModel:
         return self.steadiness.unsteady > 0 or self.reading.model.random
 
     def of(self, model: Model) -> "CheckedModel":
-        """The same findings, about another copy of the model."""
+        """Return the same findings, about another copy of the model."""
         return replace(self, reading=replace(self.reading, model=model))
 
     def meter(self, journal: Journal, batch_size: int = 64) -> Meter:
-        """A way to the model that counts its rows in ``journal``."""
+        """Return a way to the model that counts its rows in ``journal``."""
         size = self.batch_size or batch_size
         return Meter(self.reading, journal, size, self.random, self.scores_agree, self.fine_scores)
 
@@ -70,11 +70,12 @@ def check_model(
     journal: Journal,
     batch_size: int,
     probes: int = PROBES,
+    ask_again: bool = True,
 ) -> CheckedModel:
     """Find out how a model takes inputs and gives answers, and whether those are steady.
 
     Our own files and hub models cost no queries. Any other is asked about ``probes`` clean inputs,
-    and then twice about as many probes.
+    and then about as many probes. With ``ask_again`` those are sent twice, to test its steadiness.
     """
     if model.key is not None:
         reading = known_reading(model, data, named)
@@ -85,7 +86,7 @@ def check_model(
     align(data, reading.classes)  # refuses an unknown label before more is spent
     x, meter = _probes(x, data), Meter(reading, journal, most or batch_size, model.random)
     first = meter.decisions(x, "checks")
-    steady, scored = steadiness(meter, x, first), first
+    steady, scored = steadiness(meter, x, first) if ask_again else Steadiness(), first
     if reading.decide is not None:
         scored = meter.scores(x, "checks")
     reading.last_error = None
@@ -118,7 +119,7 @@ def _probes(x: Tensor, data: Samples) -> Tensor:
 def _first_output(
     model: Model, x: Tensor, journal: Journal, batch_size: int
 ) -> tuple[np.ndarray, int | None]:
-    """The raw output on clean inputs, in the first layout and batch size that the model takes."""
+    """Return the raw output on clean inputs, in the first layout and batch size that works."""
     errors: list[ModelError] = []
 
     def attempt(parts: Sequence[Tensor]) -> list[np.ndarray]:
