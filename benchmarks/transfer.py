@@ -65,7 +65,7 @@ def surrogate(kind):
 
 
 def differentiable(x):
-    """Stand in for the rivals' normalisation. BFA needs a graph even when the weights are frozen."""
+    """Stand in for the rivals' normalisation. BFA needs a graph despite the frozen weights."""
     return x if x.requires_grad else x.detach().requires_grad_()
 
 

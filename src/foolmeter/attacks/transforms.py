@@ -1,6 +1,7 @@
 """Random changes of an input. A perturbation that survives them transfers better."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ LARGEST_TURN = math.radians(24)
 
 
 def resize_and_pad(x: Tensor, rng: torch.Generator) -> Tensor:
-    """Input diversity (Xie et al. 2019): half the time, shrink by up to 1.1 and pad at random."""
+    """Half the time, shrink by up to 1.1 and pad at random (input diversity, Xie et al. 2019)."""
     if pick(2, rng):
         return x
     shrink = uniform(1 / 1.1, 1, rng)
@@ -27,14 +28,30 @@ def resize_and_pad(x: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def shuffle_blocks(x: Tensor, rng: torch.Generator) -> Tensor:
-    """Block shuffle and rotation (BSR, Wang et al. 2024), for images."""
+    """Cut images into blocks, and shuffle and rotate those (BSR, Wang et al. 2024)."""
     first, second = (2, 3) if pick(2, rng) else (3, 2)
     strips = [_rotate(strip, rng) for strip in _shuffled_strips(x, first, rng)]
     return torch.cat([torch.cat(_shuffled_strips(s, second, rng), second) for s in strips], first)
 
 
 def vary_image(x: Tensor, rng: torch.Generator) -> Tensor:
+    """Shuffle and rotate blocks of the images, and then perhaps shrink and pad them."""
     return resize_and_pad(shuffle_blocks(x, rng), rng)
+
+
+def vary_small_image(x: Tensor, rng: torch.Generator) -> Tensor:
+    """Shift the images by up to a sixteenth of their size. Cutting them up would leave nothing."""
+    reaches = [side // 16 for side in x.shape[2:]]
+    padded = F.pad(x, [reach for reach in reversed(reaches) for _ in range(2)], "replicate")
+    return spatial.window(padded, [pick(2 * reach + 1, rng) for reach in reaches], x.shape[2:])
+
+
+def zoomed(x: Tensor, sides: Sequence[int], zoom: float) -> Tensor:
+    """Resize images to about ``zoom`` times ``sides``.
+
+    The sides are rounded to multiples of 8, since each new size makes convolutions plan afresh.
+    """
+    return spatial.resize(x, [max(8, 8 * round(side * zoom / 8)) for side in sides])
 
 
 def vary_signal(x: Tensor, rng: torch.Generator) -> Tensor:
@@ -59,6 +76,7 @@ def blend_epochs(x: Tensor, rng: torch.Generator) -> Tensor:
 
 
 def random_crop(x: Tensor, side: int, rng: torch.Generator) -> Tensor:
+    """Cut the same random window, of at most ``side`` samples a side, from every input."""
     sides = [min(side, have) for have in x.shape[2:]]
     starts = [pick(have - want + 1, rng) for have, want in zip(x.shape[2:], sides, strict=True)]
     return spatial.window(x, starts, sides)

@@ -12,6 +12,7 @@ import torch
 from foolmeter.attacks import Search
 from foolmeter.attacks.registry import is_built_in
 from foolmeter.attacks.resources import Snapshot
+from foolmeter.attacks.transfer import Transfer
 from foolmeter.auditing.attacker import Attacker, Show
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.identity import keep_sample
@@ -160,7 +161,7 @@ class StoredRun:
         means: list[object] = [self.learnt.key, snapshot and snapshot.queries]
         if uses_all or "surrogate" in run.attack.needs:
             means.append([one.key for one in resources.surrogates])
-        if uses_all or "generator" in run.attack.needs:
+        if uses_all or "generator" in run.attack.needs or isinstance(run.attack, Transfer):
             means.append(resources.generator and resources.generator.key)
         if uses_all:
             means += [run.per_input, options.access, resources.pool and resources.pool.key]

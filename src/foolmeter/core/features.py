@@ -89,13 +89,13 @@ def nearest_blocks(blocks: Sequence[Block], depths: Sequence[float]) -> list[Blo
     return [block for block in blocks if block in nearest]
 
 
-def output_and_features(model: nn.Module, block: Block, x: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the model's output, and ``block``'s as a leaf by which it can be differentiated."""
-    leaves: list[Tensor] = []
+def run_with_features(model: nn.Module, block: Block, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the model's output, and that of ``block``, by which it can be differentiated."""
+    found: list[Tensor] = []
 
-    def cut(_: nn.Module, __: Any, output: Tensor) -> Tensor:
-        leaves.append(output.detach().requires_grad_())
-        return leaves[0].clone()
+    def keep(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+        found.append(output if output.requires_grad else output.detach().requires_grad_())
+        return found[0].clone()  # a later in-place activation would overwrite it
 
-    with _watching([block.module], cut):
-        return model(x), leaves[0]
+    with _watching([block.module], keep):
+        return model(x), found[0]

@@ -8,6 +8,15 @@ from torch import Tensor
 from foolmeter.attacks.base import Attack, Batch, Needs
 from foolmeter.attacks.resources import AttackerResources
 from foolmeter.core.errors import InputError
+from foolmeter.models.generator import Generator
+
+
+def has_aim(generator: Generator, resources: AttackerResources) -> bool:
+    """Return whether a generator was trained for the attack's target, or both have none."""
+    own, target, classes = generator.blueprint.target, resources.target, resources.audited.classes
+    if target is None or classes is None:
+        return own is None
+    return own in (classes.names[target], classes.labels[target])
 
 
 @dataclass(kw_only=True)
@@ -21,10 +30,7 @@ class Generative(Attack):
     def check(self, resources: AttackerResources) -> None:
         assert resources.generator is not None and resources.audited.classes is not None
         own, classes = resources.generator.blueprint.target, resources.audited.classes
-        if resources.target is not None and own not in (
-            classes.names[resources.target],
-            classes.labels[resources.target],
-        ):
+        if resources.target is not None and not has_aim(resources.generator, resources):
             raise InputError(
                 f"The generator was trained {f'towards {own}' if own else 'without a target'}, so "
                 f"it cannot aim at {classes.names[resources.target]}. Train one with that --target."

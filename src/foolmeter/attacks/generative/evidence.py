@@ -6,7 +6,7 @@ from torch import Tensor
 from foolmeter.attacks.resources import Surrogate
 from foolmeter.core import spatial
 from foolmeter.core.distortion import TINY
-from foolmeter.core.features import find_blocks, output_and_features
+from foolmeter.core.features import find_blocks, run_with_features
 from foolmeter.core.losses import log_odds
 from foolmeter.models.focused_generator import SALIENCY_SIDE
 from foolmeter.runtime.devices import mixed_precision
@@ -45,7 +45,7 @@ class Evidence:
                 x = maps = x.detach().requires_grad_()
                 output = self.model(x)
             else:
-                output, maps = output_and_features(self.model, self.block, x)
+                output, maps = run_with_features(self.model, self.block, x)
         scores = self.surrogate.read(output.float())
         odds = -log_odds(scores, scores.argmax(1)).sum()
         gradient = torch.autograd.grad(odds, maps)[0].float()

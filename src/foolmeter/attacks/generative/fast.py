@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from foolmeter.attacks.generative.evidence import Evidence
 from foolmeter.attacks.resources import Surrogate
-from foolmeter.attacks.transforms import blend_epochs, crop_around, resize_and_pad
+from foolmeter.attacks.transforms import blend_epochs, crop_around, resize_and_pad, zoomed
 from foolmeter.core import spatial
 from foolmeter.core.constraints import Constraint
 from foolmeter.core.distortion import TINY
@@ -33,7 +33,6 @@ PATTERN_STEPS = 200
 # Under an L2 bound, the perturbation is about this much stronger on the object than on average.
 FOCUS_GAIN = 1.4
 DISTANCE_WEIGHT = 0.5
-RATES = 0.03, 2e-3
 
 
 def fast_batch(shape: Sequence[int], device: torch.device) -> int:
@@ -47,7 +46,7 @@ def fast_optimiser(network: FastGenerator) -> torch.optim.Optimizer:
     """Return Adam, with a higher learning rate for the patterns than for the layers."""
     tiles = [network.pattern, network.place]
     layers = [weight for layer in network.children() for weight in layer.parameters()]
-    groups = [{"params": tiles, "lr": RATES[0]}, {"params": layers, "lr": RATES[1]}]
+    groups = [{"params": tiles, "lr": 0.03}, {"params": layers, "lr": 2e-3}]
     return torch.optim.Adam(groups, betas=(0.8, 0.99), fused=True)
 
 
@@ -121,7 +120,7 @@ class FeatureLoss:
         # A deployed model may compress or resize what it is given.
         if uniform(0, 1, rng) < JPEG_SHARE:
             pair = jpeg(pair, round(uniform(*JPEG_QUALITIES, rng)))
-        pair = spatial.resize(pair, _zoomed(x.shape[2:], (layers.zoom or 1) * uniform(*ZOOMS, rng)))
+        pair = zoomed(pair, x.shape[2:], (layers.zoom or 1) * uniform(*ZOOMS, rng))
         clean, adversarial = (pair if layers.zoom else spatial.resize(pair, x.shape[2:])).chunk(2)
         with mixed_precision(pair):
             with torch.no_grad():
@@ -165,8 +164,3 @@ def _phase_and_steering(step: int, rng: torch.Generator) -> tuple[list[int], flo
     """
     phase = [2 * pick(IMAGE_TILE // 2, rng) for _ in range(2)]
     return phase, min(1, max(0, step / PATTERN_STEPS - 1))
-
-
-def _zoomed(sides: Sequence[int], zoom: float) -> list[int]:
-    """Scale ``sides`` to multiples of 8, since each new size makes convolutions plan afresh."""
-    return [max(8, 8 * round(side * zoom / 8)) for side in sides]
