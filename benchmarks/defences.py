@@ -118,8 +118,8 @@ def fgsm(count):
 
 
 def generator(count):
-    """It needs the 30-minute generator of generator_training.py."""
-    fast = foolmeter.load_generator(WORK / "generators/fast-30min.safetensors")
+    """It needs the generator of generator_training.py."""
+    fast = foolmeter.load_generator(WORK / "generators/fast.safetensors")
     with seeded(stream()):
         return oblivious(
             count, {"fast": fast}, {"jpeg:75": JPEGLayer(75), "randomization": RandomizationLayer()}

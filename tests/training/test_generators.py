@@ -7,15 +7,14 @@ from torch import nn
 
 import foolmeter
 from foolmeter import InputError
-from foolmeter.attacks.generative import fast
 from foolmeter.attacks.generative.paper import PaperLoss, penalty_weight
-from foolmeter.core import devices
 from foolmeter.core.distortion import ssim
 from foolmeter.core.domain import Domain
 from foolmeter.core.features import features, find_blocks
 from foolmeter.core.streams import stream
 from foolmeter.core.wavelets import energy_by_level
 from foolmeter.models.paper_generators import PaperGAP, PaperWGAP, ResNetGenerator
+from foolmeter.runtime import devices
 from tests.toys import Linear, audit, problem, shards
 
 SCALING = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -255,12 +254,10 @@ def test_a_generator_is_applied_in_float32_even_under_the_callers_autocast(recip
 
 
 @pytest.mark.usefixtures("native_bfloat16")
-def test_the_later_steps_on_whole_images_fool_a_surrogate_with_one_sigmoid_column(monkeypatch):
-    monkeypatch.setattr(fast, "CROP_STEPS", 0)
-    monkeypatch.setattr(fast, "OUTPUT_WEIGHT", 1e4)
+def test_targeted_training_on_large_images_fools_a_surrogate_with_one_sigmoid_column():
     x = problem((3, 72, 72), count=8)[1]
     model = convnet(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 1), nn.Sigmoid())
     with torch.no_grad():
         model[-2].bias += 0.01 - model[:-1](torch.from_numpy(x)).min()
-    generator = trained(x, model, steps=30, eps="32/255")
+    generator = trained(x, model, steps=30, eps="32/255", target="0")
     assert model(torch.from_numpy(generator(x))).max() < 0.5 < model(torch.from_numpy(x)).min()

@@ -16,9 +16,9 @@ from foolmeter.core.features import Block, features, find_blocks, nearest_blocks
 from foolmeter.core.streams import uniform
 
 DEPTH = 0.45
-ZOOMS = 0.6, 0.9
+ZOOMS = 0.7, 0.95
 # A probe lies this far from the clean image, as an RMS on the scale from 0 to 1.
-PROBE_RMS = 0.07
+PROBE_RMS = 0.035
 
 
 @dataclass(frozen=True)

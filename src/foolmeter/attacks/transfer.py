@@ -23,7 +23,7 @@ from foolmeter.options.base import check_settings
 
 IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_image, copies=2, smoothing=0.7)
 SMALL_IMAGE_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_small_image, copies=2)
-FEATURE_TRANSFER = Ascent(10, 0.3, momentum=0.7)
+FEATURE_TRANSFER = Ascent(6, 0.5, momentum=0.7)
 SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)
 
 
@@ -77,15 +77,15 @@ class Transfer(FGSM):
     If a ``generator`` with the same target is given, the steps start from its perturbation.
 
     Attributes:
-        steps: The number of gradient steps.
+        steps: The number of gradient steps. By default it is 6 on features and 10 on scores.
         copies: How many changed copies of the input each gradient is averaged over. By default
             that is one on features and two on scores.
         probes: The number of passes through each surrogate that weigh its features.
     """
 
-    steps: int = 10
+    steps: int | None = None
     copies: int | None = None
-    probes: int = 6
+    probes: int = 4
 
     def __post_init__(self) -> None:
         check_settings(self, steps=parsers.count, copies=parsers.count, probes=parsers.count)
@@ -94,8 +94,9 @@ class Transfer(FGSM):
         x, constraint, rng = batch.x, batch.constraint, batch.rng
         middles = _middles(batch)
         ascent = FEATURE_TRANSFER if middles else transfer_ascent(constraint.domain, x.shape[1:])
-        step = min(1.0, ascent.step * ascent.steps / self.steps)
-        ascent = replace(ascent, steps=self.steps, step=step, copies=self.copies or ascent.copies)
+        steps, copies = self.steps or ascent.steps, self.copies or ascent.copies
+        step = min(1.0, ascent.step * ascent.steps / steps)
+        ascent = replace(ascent, steps=steps, step=step, copies=copies)
         parts = []
         for rows, goals in passes(_goals(batch), x):
             part = x[rows]
