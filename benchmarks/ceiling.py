@@ -19,6 +19,7 @@ from foolmeter.attacks import Attack, WhiteBox
 from foolmeter.core.losses import log_odds, margin
 
 STEPS, STARTS, MOST_INPUTS = 200, 5, 60
+ENOUGH = 0.1
 
 
 class LongPGD(Attack):
@@ -28,22 +29,23 @@ class LongPGD(Attack):
 
     def perturb(self, batch):
         radius, best = batch.constraint.radius(batch.x), torch.zeros_like(batch.x)
-        holding = torch.ones(len(batch.x), dtype=torch.bool)
+        margins = torch.full((len(batch.x),), -torch.inf)
         for start in range(STARTS):
             change = batch.constraint.draw(batch.x, batch.rng) * bool(start)
             for step in range(STEPS):
-                if not len(rows := holding.nonzero()[:, 0]):
+                if not len(rows := (margins < ENOUGH).nonzero()[:, 0]):
                     return best
                 tried = change[rows].requires_grad_()
                 scores = batch.resources.white_box(batch.x[rows] + tried)
                 (gradient,) = torch.autograd.grad(log_odds(scores, batch.labels[rows]).sum(), tried)
-                flipped = rows[margin(scores, batch.labels[rows]) > 1e-5]
-                best[flipped], holding[flipped] = change[flipped], False
+                reached = margin(scores.detach(), batch.labels[rows])
+                better = reached > margins[rows]
+                best[rows[better]], margins[rows[better]] = change[rows[better]], reached[better]
                 length = radius[rows] * (1 + np.cos(np.pi * step / STEPS)) / 4
                 change[rows] = (change[rows] + length * gradient.sign()).clamp(
                     -radius[rows], radius[rows]
                 )
-        return best + holding[:, None, None] * change
+        return best
 
 
 @cache
