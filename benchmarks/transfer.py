@@ -38,8 +38,10 @@ MODELS = {
     "32 px": (f"{SMALL}resnet20", f"{SMALL}resnet32", f"{SMALL}resnet56"),
 }
 # The number of images, and how many of them are attacked at once.
-SIZES = {"photographs": (32, 4), "32 px": (200, 50)}
-ATTACKS = {"photographs": ("transfer", "BSR", "BFA", "MIFGSM"), "32 px": ("transfer", "MIFGSM")}
+SIZES = {"photographs": (40, 4), "32 px": (200, 50)}
+# BSR is so slow that it gets only the first images.
+IMAGES_FOR_BSR = 24
+ATTACKS = {"photographs": ("transfer", "BFA", "MIFGSM", "BSR"), "32 px": ("transfer", "MIFGSM")}
 # BFA has no default layer for ResNet-18. For the other ResNets it takes the end of layer2.
 BFA_LAYER = "module.body.1.layer2.1"
 
@@ -109,6 +111,7 @@ def crafted(kind, attack, start):
 def answers(kind, attack):
     """Return the targets' labels ``(targets, images)``, and the seconds for each image."""
     count, size = SIZES[kind]
+    count = IMAGES_FOR_BSR if attack == "BSR" else count
     batches = [crafted(kind, attack, start) for start in range(0, count, size)]
     with torch.no_grad():
         labels = [
@@ -119,9 +122,9 @@ def answers(kind, attack):
 
 
 def judged(kind, attack):
-    flips, ours = (
-        answers(kind, one)[0] != answers(kind, "clean")[0] for one in (attack, "transfer")
-    )
+    count = answers(kind, attack)[0].shape[1]
+    clean = answers(kind, "clean")[0][:, :count]
+    flips, ours = (answers(kind, one)[0][:, :count] != clean for one in (attack, "transfer"))
     names = [name.rpartition(":")[2] for name in MODELS[kind][1:]]
     row = {"inputs": kind, "attack": attack, "images": flips.shape[1]}
     row |= {"fooling": dict(zip(names, flips.mean(1), strict=True))}

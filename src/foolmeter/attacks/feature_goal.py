@@ -75,17 +75,17 @@ class MiddleFeatures:
         What is peculiar to the surrogate changes from probe to probe, and cancels. The result is
         divided by the size of the features, so that several surrogates count alike.
         """
-        probe, total, size = x, x.new_zeros(len(x), *self.block.shape), None
+        probe, total, sizes = x, x.new_zeros(len(x), *self.block.shape), []
         for left in reversed(range(probes)):
             probe = probe.detach().requires_grad_()
             output, found = run_with_features(self.model, self.block, self._shrunk(probe, rng))
             loss = by_scores.loss(self.surrogate.read(output))
             gradients = torch.autograd.grad(loss, [found, probe] if left else [found])
             total += _unit(_resampled(gradients[0], self.block.shape))
-            size = _norm(found.detach()) if size is None else size
+            sizes.append(_norm(found.detach()))
             if left:
                 probe = x + PROBE_RMS * x[0].numel() ** 0.5 * _unit(gradients[1])
-        return _unit(total) / size
+        return _unit(total) / sizes[0]
 
     def _shrunk(self, x: Tensor, rng: torch.Generator) -> Tensor:
         small = zoomed(x, self.sides, uniform(*ZOOMS, rng))
