@@ -50,9 +50,7 @@ class LongPGD(Attack):
 
 @cache
 def fitted():
-    return {
-        name.partition(": ")[2]: (pipeline, x[:MOST_INPUTS]) for name, pipeline, x, _ in pipelines()
-    }
+    return {name: (pipeline, x[:MOST_INPUTS]) for name, pipeline, x, _ in pipelines()}
 
 
 def strength(name):
@@ -87,9 +85,8 @@ def run(kind, name):
 
 
 def main():
-    names = {name: data for data, some in recipes().items() for name in some}
-    cells = [("added", name) for name, data in names.items() if data == "raw64"]
-    cells += [("strength", name) for name in names]
+    cells = [("added", name) for name in recipes()["raw64"]]
+    cells += [("strength", f"{data}: {name}") for data, some in recipes().items() for name in some]
     done = run_cells("ceiling", cells, run, __doc__)
     if len(done) == len(cells):
         record("ceiling", {" / ".join(cell): found for cell, found in done.items()})
