@@ -14,6 +14,20 @@ from substitute import CELLS
 from foolmeter.report.drawing import house_style
 
 ARCHITECTURES = "eegnet", "shallow", "deep"
+PAGE = """# `substitute` against its rivals
+
+`python benchmarks/substitute_report.py` writes this page.
+[Substitute attacks](../../docs/benchmarks/substitutes.md) has the method. Flip rates are in
+percent. The gain is that of `substitute` at 400 labels, with a 95% interval over the six targets.
+
+{rivals}
+
+## With one part of the design taken out
+
+These are the tuning targets, with one seed at 400 labels. Differences under 3 points are noise.
+
+{ablations}
+"""
 
 
 def load():
@@ -98,7 +112,40 @@ def plot(runs):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Labels", fontsize=9), figure.supylabel("Flip rate", fontsize=9)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    figure.savefig(HERE.parent / "docs/substitute.png", dpi=110)
+    figure.savefig(HERE.parent / "docs/pictures/substitute.png", dpi=110)
+
+
+def markdown(headings, rows):
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def rival_cells(row):
+    rates = {target: 100 * np.mean(seeds) for target, seeds in row["by_target"].items()}
+    means = [
+        np.mean([one for target, one in rates.items() if ("covariance" in target) == wanted])
+        for wanted in (False, True)
+    ]
+    gain = {name: 100 * value for name, value in row["our_gain"].items()}
+    return [
+        *(row["method"], f"{row['labels']:,}", str(row["seeds"])),
+        *(f"{one:.0f}" for one in (*rates.values(), *means)),
+        "{mean:+.0f} ({low:+.0f} to {high:+.0f})".format(**gain),
+    ]
+
+
+def write_page():
+    """Turn the recorded figures into the tables of ``results/substitute.md``."""
+    figures = json.loads((HERE / "results/substitute.json").read_text())
+    rows = sorted(figures["rows"], key=lambda row: (row["labels"], -row["mean"]))
+    headings = ["Attack", "Labels", "Seeds", *REPORTED, "CNNs", "Covariance", "Gain"]
+    changes = [
+        [name, *(f"{100 * one:.0f}" for one in (*rates.values(), np.mean([*rates.values()])))]
+        for name, rates in figures["ablations"].items()
+    ]
+    rivals = markdown(headings, map(rival_cells, rows))
+    page = PAGE.format(rivals=rivals, ablations=markdown(["Design", *TUNING, "Mean"], changes))
+    (HERE / "results/substitute.md").write_text(page)
 
 
 def main():
@@ -116,19 +163,7 @@ def main():
         ]
         for budget in (400, 3200)
     }
-    for row in rows:
-        each = " | ".join(f"{100 * np.mean(rates):.0f}" for rates in row["by_target"].values())
-        gain = "{mean:+.0f} ({low:+.0f} to {high:+.0f})".format(
-            **{k: 100 * v for k, v in row["our_gain"].items()}
-        )
-        name = f"{row['method']} | {row['labels']:,} | {row['seeds']}"
-        print(f"| {name} | {each} | {100 * row['mean']:.1f} | {gain} |")
-    for name, rates in ablations.items():
-        each = " | ".join(f"{100 * value:.0f}" for value in rates.values())
-        print(f"| {name} | {each} | {100 * np.mean(list(rates.values())):.1f} |")
-    print(seconds)
     gains = {budget: against_best_rival(runs, budget) for budget in (400, 3200)}
-    print(json.dumps(gains, indent=1))
     record(
         "substitute",
         {
@@ -138,6 +173,7 @@ def main():
             "learning_seconds": seconds,
         },
     )
+    write_page()
     with house_style():
         plot(runs)
 

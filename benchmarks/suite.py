@@ -70,7 +70,7 @@ def main():
             if chosen:
                 print(summary.line(rows[-1]), flush=True)
     record("suite", {"cases": rows})
-    write_text(HERE.parent / "docs/timings.md", summary.page(rows))
+    (HERE / "results/timings.md").write_text(summary.page(rows), encoding="utf-8")
     print("\nThe worst gaps:", *map(summary.line, summary.worst(rows)[:10]), sep="\n")
 
 

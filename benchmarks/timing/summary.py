@@ -1,4 +1,4 @@
-"""The suite's figures as lines in the terminal, and as the page ``docs/timings.md``."""
+"""The suite's figures as lines in the terminal, and as the page ``results/timings.md``."""
 
 from itertools import groupby
 
@@ -31,7 +31,7 @@ HEADINGS = {
 }
 PREFACE = """# Timings
 
-`make benchmark` writes this page. [Benchmarks](benchmarks.md#speed) has the method.
+`make benchmark` writes this page. [Speed](../../docs/benchmarks/speed.md) has the method.
 """
 
 
