@@ -24,6 +24,8 @@ theme:
     - navigation.footer
     - navigation.indexes
 
+extra_css: [style.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
