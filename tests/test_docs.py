@@ -53,7 +53,7 @@ def tutorial_files(tmp_path_factory):
 def desk(tutorial_files, tmp_path, monkeypatch):
     """Work beside those files, with small budgets, and draw none of the reports' pictures.
 
-    The default attacks train a substitute, so a quick search takes their place.
+    The default attacks train a substitute, so a quick one takes their place.
     """
     shutil.copytree(tutorial_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
@@ -62,7 +62,11 @@ def desk(tutorial_files, tmp_path, monkeypatch):
     parse = Options.__init__
 
     def smaller(options, *arguments, **keywords):
-        small = SMALL | {"attack": keywords.get("attack") or "rays"}
+        quick = "transfer" if keywords.get("surrogate") else "rays"
+        small = SMALL | {"attack": keywords.get("attack") or quick}
+        # A check and a gate need enough inputs to tell the model from chance.
+        if "out" in options.declared and not keywords.get("fail_under"):
+            small["limit"] = 20
         small = {name: value for name, value in small.items() if name in options.declared}
         parse(options, *arguments, **keywords | small)
 
