@@ -7,9 +7,9 @@ from importlib.metadata import version
 import torch
 
 from foolmeter import __version__
-from foolmeter.attacks import Search
 from foolmeter.auditing.audited_model import AuditedModel
-from foolmeter.auditing.plan import Run
+from foolmeter.auditing.illustrations import has_sensitivity, sensitivity_of
+from foolmeter.auditing.plan import Run, why_no_ceiling
 from foolmeter.auditing.run_record import run_result, size_of
 from foolmeter.auditing.runs import StoredRun
 from foolmeter.auditing.verdicts import WorstOutcomes, defence_result, masked_by
@@ -25,7 +25,6 @@ from foolmeter.evaluation.results import (
     ThreatModel,
     WorstCaseAtEps,
 )
-from foolmeter.options.audit import AuditOptions
 
 PHASES = (
     "checks",
@@ -43,13 +42,12 @@ PHASES = (
 def compile_results(
     models: list[AuditedModel],
     runs: list[StoredRun],
-    options: AuditOptions,
     most_queries: int,
     hints: list[str],
 ) -> AuditResults:
     """Measure every run, and give the verdicts. The first model is the one without a defence."""
     plain, by_model = models[0], {m: [r.finished for r in runs if r.model is m] for m in models}
-    asked = [done for done in by_model[plain] if not done.run.comparison]
+    options, asked = plain.options, [done for done in by_model[plain] if not done.run.comparison]
     outcomes = [
         WorstOutcomes(asked, text, plain) for text in dict.fromkeys(r.run.eps_text for r in asked)
     ]
@@ -87,6 +85,8 @@ def compile_results(
         device=f"{plain.setup.device}, {threads} threads",
         most_queries=most_queries,
         hints=hints,
+        no_ceiling=_no_ceiling(plain),
+        sensitivity=sensitivity_of(plain) if has_sensitivity(plain) else None,
         id=key_of(tasks, threat.to_json(), [w.to_json() for w in worst_cases], plain.data.subjects),
     )
     return results.replace(inconclusive=gate.why_inconclusive(results), passed=gate.passed(results))
@@ -97,6 +97,12 @@ def versions() -> dict[str, str]:
     """Return the versions of foolmeter, Python and the libraries that decide the figures."""
     libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
     return {"foolmeter": __version__, "python": platform.python_version(), **libraries}
+
+
+def _no_ceiling(model: AuditedModel) -> str | None:
+    if any(not run.black_box for run in model.setup.runs):
+        return None
+    return model.gradients.missing or why_no_ceiling(model.options, model.setup.model, model.data)
 
 
 def _model(audited: AuditedModel) -> ModelDescription:
@@ -141,7 +147,7 @@ def _threat(model: AuditedModel, runs: list[Run]) -> ThreatModel:
         access=options.access or "labels",
         queries=max((run.queries for run in runs if run.learner), default=options.queries),
         queries_per_input=max((run.per_input for run in searches), default=runs[0].per_input),
-        minimise=any(isinstance(run.attack, Search) and run.attack.minimise for run in searches),
+        minimise=any(run.minimises for run in searches),
         surrogates=[one.reading.model.name for one in setup.surrogates],
         generator=None if setup.generator is None else setup.generator.training,
         target=None if model.target is None else model.classes.names[model.target],

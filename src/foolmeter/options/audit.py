@@ -46,7 +46,7 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
         default=None,
     )
     surrogate: Option[Any, tuple[Any, ...]] = Option(
-        "A torch model that the attacker owns.",
+        "A model that the attacker owns: a torch module, a fitted pipeline or an ONNX file.",
         "MODEL",
         parsers.several,
         default=(),
@@ -66,8 +66,8 @@ class AttackOptions(AimOptions, ModelOptions, Preparation, RunOptions):
     )
 
 
-class CheckOptions(AttackOptions):
-    """Which attacks and defences an audit has."""
+class CheckOptions(AttackOptions, WorkerOptions):
+    """Which attacks and defences an audit has, and what it must show."""
 
     attack: Option[Any, tuple[Any, ...]] = Option(
         f"One of {ATTACK_NAMES}; or your own, as file.py:object. Python also takes objects from "
@@ -90,7 +90,9 @@ class CheckOptions(AttackOptions):
         default=100,
     )
     minimise: Option[bool, bool] = Option(
-        "Spend each input's whole budget on shrinking its perturbation.", default=False
+        "Spend each input's whole budget on shrinking its perturbation. With white-box, find "
+        "each input's distance to a flip.",
+        default=False,
     )
     substitute: Option[str | None, str | None] = Option(
         "The network that jacobian and synthesis train: eegnet, deep, shallow or cnn.",
@@ -116,17 +118,17 @@ class CheckOptions(AttackOptions):
     limit: Option[int | None, int | None] = Option(
         "Audit at most this many inputs.", "N", parsers.count, default=None
     )
-
-
-class AuditOptions(CheckOptions, WorkerOptions):
-    """Where an audit is kept, and what it must show."""
-
-    out: Option[str | Path | None, Path | None] = Option(
-        "The folder to write to. The same audit resumes there.", "DIR", parsers.path, default=None
-    )
     fail_under: Option[float | None, float | None] = Option(
         "Pass only if robust balanced accuracy is shown to be at least this, from 0 to 1.",
         "X",
         parsers.number(lambda value: 0 <= value <= 1, "an accuracy from 0 to 1, such as 0.6"),
         default=None,
+    )
+
+
+class AuditOptions(CheckOptions):
+    """Where an audit is kept."""
+
+    out: Option[str | Path | None, Path | None] = Option(
+        "The folder to write to. The same audit resumes there.", "DIR", parsers.path, default=None
     )
