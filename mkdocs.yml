@@ -70,6 +70,7 @@ nav:
       - Run one attack on an array: how-to/one-attack.md
       - Write your own attack: how-to/own-attack.md
       - Write your own defence: how-to/own-defence.md
+      - Give your own step a twin: how-to/own-twin.md
       - Use workers: how-to/workers.md
   - Reference:
       - Commands and options: reference/commands.md
@@ -86,6 +87,8 @@ nav:
   - Methods:
       - Substitute attacks: methods/substitutes.md
       - Per-input attacks: methods/searches.md
+      - White box and distances: methods/white-box.md
+      - Twins: methods/twins.md
       - Defences: methods/defences.md
       - The EEG networks: methods/networks.md
   - Benchmarks:

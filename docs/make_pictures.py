@@ -19,11 +19,12 @@ from playwright.sync_api import sync_playwright
 
 DOCS = Path(__file__).resolve().parent
 COLUMNS, PAGE_WIDTH, MARGIN = 90, 960, 12
-# Each picture's audit, and the first and the last element that it shows of that audit's report.
+# Each picture's audit, and the elements of that audit's report that it shows.
 PICTURES = {
     "verdict": ("audit", "h1", ".tiles"),
-    "results": ("audit", "h2:text-is('Results') ~ .scroll", "h2:text-is('Results') ~ .scroll"),
-    "epoch": ("audit", "figure.wide", "figure.wide"),
+    "results": ("audit", "h2:text-is('Results') ~ .scroll"),
+    "distances": ("audit", "figure:has(h3:has-text('accuracy against eps'))"),
+    "epoch": ("audit", "figure:has(h3:has-text('An epoch'))"),
     "defences": ("defences", "h2:text-is('Defences')", "h2:text-is('Defences') ~ .scroll"),
 }
 
@@ -54,11 +55,15 @@ def take_pictures():
             executable_path=chromium, args=["--disable-background-networking", "--disable-lcd-text"]
         )
         page = browser.new_page(viewport={"width": PAGE_WIDTH, "height": 800})
-        for name, (audit, *ends) in PICTURES.items():
+        for name, (audit, *elements) in PICTURES.items():
             page.goto(Path(audit, "report.html").resolve().as_uri())
-            first, last = (page.locator(end).first.bounding_box() for end in ends)
-            top, bottom = first["y"] - MARGIN, last["y"] + last["height"] + MARGIN
-            clip = {"x": 0, "y": top, "width": PAGE_WIDTH, "height": bottom - top}
+            first, last = (page.locator(elements[end]).first.bounding_box() for end in (0, -1))
+            clip = {
+                "x": first["x"] - MARGIN,
+                "y": first["y"] - MARGIN,
+                "width": first["width"] + 2 * MARGIN,
+                "height": last["y"] + last["height"] - first["y"] + 2 * MARGIN,
+            }
             page.screenshot(path=DOCS / "pictures" / f"{name}.png", clip=clip, full_page=True)
 
 

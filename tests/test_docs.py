@@ -136,6 +136,7 @@ def test_the_examples_for_generators_run(desk):
 def test_one_attack_runs_on_an_array(desk):
     names = run(examples_of("how-to/one-attack.md"))
     assert 0 < abs(names["perturbations"]).max() <= 0.1001 * names["X"][:20].std()
+    assert (names["distances"] > 0).all()
     assert [one.attack for one in names["report"].runs] == [
         "square(queries=10)",
         "square(queries=100)",
