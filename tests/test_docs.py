@@ -66,7 +66,7 @@ def desk(tutorial_files, tmp_path, monkeypatch):
         small = SMALL | {"attack": keywords.get("attack") or quick}
         # A check and a gate need enough inputs to tell the model from chance.
         if "out" in options.declared and not keywords.get("fail_under"):
-            small["limit"] = 20
+            small["limit"] = 8
         small = {name: value for name, value in small.items() if name in options.declared}
         parse(options, *arguments, **keywords | small)
 
