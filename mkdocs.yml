@@ -5,6 +5,7 @@ use_directory_urls: false  # so that site/index.html can be opened as a file
 exclude_docs: |
   *.py
   __pycache__/
+  /reproduc*.md
 
 validation:
   omitted_files: warn
