@@ -35,10 +35,10 @@ lowest: .venv-lowest/.installed
 		-k "not braindecode and not decoding and not joined_by_channel_name" $(LOWEST_TESTS:%=tests/%.py) \
 		tests/training/test_harden.py::test_our_file_and_onnx_stand_alone_in_any_unit
 
-# torchattacks pins an old requests, which it does not need here.
+# The rivals that are installed without dependencies pin old packages, which they do not need here.
 benchmark: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[benchmarks]"
-	$(BIN)/pip install --quiet --no-deps torchattacks
+	$(BIN)/pip install --quiet --no-deps torchattacks torchattack pyautoattack adv-lib
 	$(BIN)/python benchmarks/suite.py
 
 # MLServer pins many packages, so it gets an environment of its own. Its tests skip without it.

@@ -97,6 +97,7 @@ nav:
       - benchmarks/index.md
       - Substitute attacks: benchmarks/substitutes.md
       - Per-input attacks: benchmarks/searches.md
+      - White box and distances: benchmarks/white-box.md
       - Defences: benchmarks/defences.md
       - Speed: benchmarks/speed.md
   - Architecture: architecture.md

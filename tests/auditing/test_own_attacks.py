@@ -127,6 +127,7 @@ class WrongRows(Search):
         (Offset(lambda x: 1 / 0), r"Offset failed at line \d+ of test_own.*ZeroDivisionError"),
         (Offset(lambda x: x[:, 0]), "Offset returned Tensor of shape 30×32. .* 30×4×32"),
         (Offset(lambda x: None), "Offset returned NoneType"),
+        (Offset(lambda x: x + 0.1), "Offset seems to return the perturbed inputs"),
         (WrongRows(), r"WrongRows failed .* shape \(30, 1, 32\)"),
         (Attack(), "must implement perturb"),
         (Offset, "Offset failed.*make"),

@@ -19,7 +19,7 @@ def test_the_page_is_self_contained_and_has_every_part_in_order(report):
     parts += [
         "Success against one-off queries",
         "Success against eps",
-        "adversarial twin",
+        "before and after the attack",
         "spectrograms",
     ]
     parts += ["By subject", "Query ledger", "Seeds and versions"]

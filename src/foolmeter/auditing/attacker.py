@@ -16,6 +16,7 @@ from foolmeter.attacks.search.state import BudgetSpent, Memory, SearchState, Sto
 from foolmeter.auditing.attacks import blaming
 from foolmeter.auditing.plan import Run
 from foolmeter.auditing.under_attack import ModelUnderAttack
+from foolmeter.core.distortion import l2
 from foolmeter.core.errors import InputError, ModelError, shape_text
 from foolmeter.core.oracle import Oracle
 from foolmeter.core.records import FAILED, Arrays
@@ -27,6 +28,8 @@ from foolmeter.evaluation.untested import Doubts
 from foolmeter.runtime.journal import Journal
 
 STOP_NAMES = np.array([stop.name.lower() for stop in Stop])
+# A perturbation that differs from its input by under this share of the input is surely their sum.
+LIKE_THE_INPUT = 0.3
 Show = Callable[[float], None]
 
 
@@ -96,6 +99,11 @@ class Attacker:
                 f"perturbation in the shape of the batch, which is {shape_text(x.shape)}."
             )
         change, judge = torch.as_tensor(made).to(x), model.judge(journal)
+        if self._is_users and (l2(change - x) < LIKE_THE_INPUT * l2(x)).all():
+            raise InputError(
+                f"The attack {run.name} seems to return the perturbed inputs. Return only the "
+                "perturbation, which foolmeter adds to them."
+            )
         if isinstance(run.attack, WhiteBox) and run.minimises and model.votes == 1:
             with suppress(ModelError):  # beyond eps, a model may refuse what it is sent
                 nearest = run.attack.nearest(batch, change)

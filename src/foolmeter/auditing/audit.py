@@ -6,7 +6,7 @@ from foolmeter.auditing.results import compile_results
 from foolmeter.auditing.runs import stored_runs
 from foolmeter.auditing.setup import read_setup
 from foolmeter.auditing.sharing import share
-from foolmeter.auditing.tasks import list_tasks, most_queries, run_here
+from foolmeter.auditing.tasks import Forecast, list_tasks, run_here
 from foolmeter.core import progress
 from foolmeter.core.errors import listed
 from foolmeter.evaluation.results import AuditResults
@@ -22,9 +22,9 @@ def run_audit(options: AuditOptions, store: Store) -> AuditResults:
     models = open_models(setup, store)
     plain, runs = models[0], stored_runs(models)
     tasks = list_tasks(models, runs)
-    most, names = most_queries(tasks, plain), dict.fromkeys(run.name for run in plain.setup.runs)
+    most, names = Forecast.of(tasks, plain), dict.fromkeys(run.name for run in plain.setup.runs)
     progress.say(setup.split.account)
-    progress.say(f"Running {listed(names, most=40)}. The audit will send at most {most:,} queries.")
+    progress.say(f"Running {listed(names, most=40)}. The audit will send {most}.")
     run_here(tasks[:1])
     for cause in (causes := hints(plain)):
         progress.say(cause)
@@ -32,7 +32,7 @@ def run_audit(options: AuditOptions, store: Store) -> AuditResults:
         run_here(tasks[1:])
     else:
         share(tasks, models, workers)
-    results = compile_results(models, runs, most, causes)
+    results = compile_results(models, runs, most.total, causes)
     if plain.store.reused:
         progress.say(f"Reused {plain.store.reused} finished tasks from {store.root}.")
     return results

@@ -9,7 +9,7 @@ from foolmeter.auditing.hints import hints
 from foolmeter.auditing.opening import open_models
 from foolmeter.auditing.runs import stored_runs
 from foolmeter.auditing.setup import read_setup
-from foolmeter.auditing.tasks import list_tasks, most_queries
+from foolmeter.auditing.tasks import Forecast, list_tasks
 from foolmeter.core import progress
 from foolmeter.core.errors import listed, shape_text
 from foolmeter.core.records import FAILED
@@ -40,7 +40,7 @@ class Checkup:
     Attributes:
         findings: One for each topic, such as the shape, the units and the accuracy.
         most_queries: The most queries that the audit would send.
-        most_seconds: The model's own time for those, at the pace that was measured.
+        most_seconds: The model's own time for those, apart from gradients, at the pace measured.
     """
 
     findings: list[Finding]
@@ -70,17 +70,18 @@ def check(options: CheckOptions) -> Checkup:
     ):
         models = open_models(read_setup(options), store)
         model, audited = models[0], models[0].data
-        most = most_queries(list_tasks(models, stored_runs(models)), model)
+        most = Forecast.of(list_tasks(models, stored_runs(models)), model)
         count = min(len(audited), MOST_INPUTS[audited.domain.noun])
         some = model.on_sample(spread_over_classes(audited.y, len(audited), count, stream("check")))
         findings = [*_setting(model), *_answers(some)]
-        seconds = most * some.seconds_per_input
+        seconds = (most.total - most.gradient_passes) * some.seconds_per_input
     attacks = listed(dict.fromkeys(run.name for run in model.setup.runs), most=40)
     cost = (
-        f"{attacks} on {len(audited):,} {audited.domain.noun}: at most {most:,} queries, "
-        f"which take the model {_duration(seconds)}. The attacks' own work comes on top."
+        f"{attacks} on {len(audited):,} {audited.domain.noun}: {most}. "
+        f"The model's answers take {_duration(seconds)}. The attacks' own work and any gradients "
+        "come on top."
     )
-    return Checkup([*findings, Finding("Cost", cost)], most, seconds)
+    return Checkup([*findings, Finding("Cost", cost)], most.total, seconds)
 
 
 def _setting(audited: AuditedModel) -> list[Finding]:

@@ -102,7 +102,7 @@ def _whose(pool: Samples, audited: Samples) -> str:
         return ", unlabelled"
     if np.isin(pool.subjects, audited.subjects).any():
         return ", unlabelled, from the same subjects"
-    return f", unlabelled, from other subjects ({listed(dict.fromkeys(pool.subjects))})"
+    return f", unlabelled, from other subjects (named {listed(dict.fromkeys(pool.subjects))})"
 
 
 def _own_pool(options: CheckOptions, data: Samples) -> Samples:

@@ -31,6 +31,7 @@ class Task:
         do: Does it. It is given a function to tell the share that is done.
         most_queries: The most rows that it sends to the model, apart from retries.
         after: The names of the tasks that must be finished first.
+        gradient_passes: How many of those rows are white box's passes through a torch module.
         title: The progress bar that it shares with its neighbours, if it shows none of its own.
     """
 
@@ -39,6 +40,7 @@ class Task:
     most_queries: int
     after: tuple[str, ...] = ()
     title: str = ""
+    gradient_passes: int = 0
 
 
 def list_tasks(models: list[AuditedModel], runs: list[StoredRun]) -> list[Task]:
@@ -71,9 +73,25 @@ def run_here(tasks: list[Task]) -> None:
                 show((done + 1) / len(group))
 
 
-def most_queries(tasks: list[Task], model: AuditedModel) -> int:
-    """Return the most rows that the ledger can hold once the tasks are done, apart from retries."""
-    return model.store.ledger().total() + sum(task.most_queries for task in tasks)
+@dataclass(frozen=True)
+class Forecast:
+    """The most rows that the ledger can hold once an audit is done, apart from retries.
+
+    ``gradient_passes`` is the part of ``total`` that white box may take. That allows for every
+    restart on every input, and an audit seldom needs a tenth of it.
+    """
+
+    total: int
+    gradient_passes: int
+
+    @classmethod
+    def of(cls, tasks: list[Task], model: AuditedModel) -> "Forecast":
+        total = model.store.ledger().total() + sum(task.most_queries for task in tasks)
+        return cls(total, sum(task.gradient_passes for task in tasks))
+
+    def __str__(self) -> str:
+        aside = f" (of which {self.gradient_passes:,} allow for every restart of white box)"
+        return f"at most {self.total:,} queries{aside * bool(self.gradient_passes)}"
 
 
 def show_part(show: Show, done: int, total: int) -> Show:
@@ -117,32 +135,53 @@ def _tasks_of_run(one: StoredRun, numbers: dict[StoredRun, int]) -> Iterator[Tas
         if one.original:
             earlier = [f"shard {numbers[one.original]} {number}"]
         most = _most_to_judge(one, len(batch)) + len(batch) * _most_to_attack(one)
-        yield Task(shards[number], partial(shard, number), most, (*needs, *earlier), run.title)
-    if has_curves := not (run.replayed or run.searches or run.minimises):
-        points = len(EPS_SWEEP) * run.sweeps_eps
-        points += most_snapshots(run.queries) - 1 if run.learner and run.illustrated else 0
-        most = points * _most_to_judge(one, len(model.curve_positions))
         yield Task(
-            f"curves {numbers[one]}", lambda show: one.failure or one.curves(), most, (*needs,)
+            shards[number],
+            partial(shard, number),
+            most,
+            (*needs, *earlier),
+            run.title,
+            _most_passes(one, len(batch)),
         )
+    finished = tuple(shards)
+    if not (run.replayed or run.searches or run.minimises):
+        yield (curves := _curves_task(one, numbers[one], tuple(needs)))
+        finished += (curves.name,)
     if run.illustrated:
-        most, after = (
-            most_exhibit_queries(model),
-            (*shards, *[f"curves {numbers[one]}"] * has_curves),
-        )
-        yield Task(f"exhibit {numbers[one]}", lambda show: store_exhibit(one), most, after)
+        most = most_exhibit_queries(model)
+        yield Task(f"exhibit {numbers[one]}", lambda show: store_exhibit(one), most, finished)
+
+
+def _curves_task(one: StoredRun, number: int, after: tuple[str, ...]) -> Task:
+    run, inputs = one.run, len(one.model.curve_positions)
+    points = len(EPS_SWEEP) * run.sweeps_eps
+    if run.learner and run.illustrated:
+        points += most_snapshots(run.queries) - 1
+    return Task(
+        f"curves {number}",
+        lambda show: one.failure or one.curves(),
+        points * _most_to_judge(one, inputs),
+        after,
+        gradient_passes=points * _most_passes(one, inputs),
+    )
 
 
 def _most_to_judge(one: StoredRun, inputs: int) -> int:
     """Return the most rows for some adversarial inputs: the judge's, and any of white box."""
     run, model = one.run, one.model
     judging = inputs * (2 * model.votes if model.votes > 1 else 1)
-    if not isinstance(run.attack, WhiteBox) or run.replayed:
+    if run.black_box or run.replayed:
         return judging
-    passes = inputs * model.adapted(run.attack).most_passes(run.constraint)
-    return (
-        judging + inputs * len(LENGTHENINGS) * run.minimises + model.gradients.most_queries(passes)
-    )
+    confirming = inputs * len(LENGTHENINGS) * run.minimises
+    return judging + confirming + model.gradients.most_queries(_most_passes(one, inputs))
+
+
+def _most_passes(one: StoredRun, inputs: int) -> int:
+    """Return the most rows that white box passes through the model itself, and not its twin."""
+    run, model = one.run, one.model
+    if not isinstance(run.attack, WhiteBox) or run.replayed or model.setup.model.network is None:
+        return 0
+    return inputs * model.adapted(run.attack).most_passes(run.constraint)
 
 
 def _most_to_attack(one: StoredRun) -> int:

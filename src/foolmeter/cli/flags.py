@@ -10,6 +10,7 @@ import typer
 from foolmeter.options.base import REQUIRED, Option, Options
 
 Command = Callable[..., None]
+LISTED_FIRST = ("out", "attack", "eps", "norm", "access")
 
 
 def flags_of(options: type[Options], *arguments: str) -> Callable[[Command], Command]:
@@ -19,7 +20,8 @@ def flags_of(options: type[Options], *arguments: str) -> Callable[[Command], Com
     """
 
     def decorate(command: Command) -> Command:
-        parameters = [_parameter(one, one.name in arguments) for one in options.declared.values()]
+        ordered = sorted(options.declared.values(), key=lambda one: one.name not in LISTED_FIRST)
+        parameters = [_parameter(one, one.name in arguments) for one in ordered]
         vars(command)["__signature__"] = inspect.Signature(parameters)
         command.__annotations__ = {one.name: one.annotation for one in parameters}
         return command

@@ -9,7 +9,17 @@ SHAPES = ("disc", "square", "ring", "cross")
 
 
 def simulate_images(count: int = 1500, side: int = 32, seed: int = 0) -> dict[str, Any]:
-    """Return the arrays of an ``.npz``: uint8 ``(count, 3, side, side)``, labelled by shape."""
+    """Simulate small pictures of coloured shapes, to try foolmeter without any data.
+
+    Args:
+        count: The number of pictures.
+        side: Their height and width in pixels.
+        seed: The same seed gives the same pictures.
+
+    Returns:
+        The arrays of an ``.npz`` file, which every function takes as data. ``X`` is uint8 of shape
+        ``(count, 3, side, side)``, and ``y`` says which shape each picture shows.
+    """
     rng = np.random.default_rng(seed)
     y = rng.permutation(count) % len(SHAPES)
     grid = np.linspace(-1, 1, side)

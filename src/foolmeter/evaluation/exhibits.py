@@ -25,7 +25,7 @@ MORLET = "cmor1.5-1.0"
 
 
 def gather(shards: Iterable[Arrays], data: Samples) -> tuple[Tensor, Tensor, Arrays]:
-    """Return some clean inputs of one shape and their adversarial twins, the fooled ones first."""
+    """Return some clean inputs of one shape and their adversarial forms, the fooled ones first."""
     shard = max(shards, key=lambda one: int((one["status"] == "fooled").sum()))
     rows = np.argsort(shard["status"] != "fooled", kind="stable")[:INPUTS_AVERAGED]
     outcomes = {name: shard[name][rows] for name in ("index", "before", "after", "status")}
@@ -42,11 +42,11 @@ def exhibit(
 ) -> Arrays:
     """Return one run's examples, its energy by wavelet level, and its effect on the layers."""
     count = PICTURES if x.ndim == 4 else 1
-    clean, twin = x[:count], adversarial[:count]
+    clean, attacked = x[:count], adversarial[:count]
     if x.ndim == 4 and (excess := max(x.shape[2:]) / PICTURE_SIDE) > 1:
         sides = [max(1, round(side / excess)) for side in x.shape[2:]]
-        clean, twin = resize(clean, sides), resize(twin, sides)
-    arrays = {"clean": to_stored(clean), "adversarial": to_stored(twin)}
+        clean, attacked = resize(clean, sides), resize(attacked, sides)
+    arrays = {"clean": to_stored(clean), "adversarial": to_stored(attacked)}
     arrays |= {name: values[:count] for name, values in outcomes.items()}
     if levels := min(DEEPEST_LEVEL, wavelets.max_level(x.shape[2:])):
         energy = wavelets.energy_by_level(to_float64(adversarial - x), levels).sum(0)

@@ -1,4 +1,4 @@
-"""An epoch with its adversarial twin, and mean wavelet spectrograms."""
+"""Draw an epoch before and after an attack, and mean wavelet spectrograms."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -23,8 +23,8 @@ def _time_axis(results: Described, length: int) -> tuple[np.ndarray, str]:
 
 
 def overlay(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> Picture:
-    clean, twin = exhibit["clean"][0], exhibit["adversarial"][0]
-    shown = np.sort(np.argsort(~(twin != clean).any(1), kind="stable")[:CHANNELS_SHOWN])
+    clean, attacked = exhibit["clean"][0], exhibit["adversarial"][0]
+    shown = np.sort(np.argsort(~(attacked != clean).any(1), kind="stable")[:CHANNELS_SHOWN])
     centre = clean[shown].mean(1, keepdims=True)
     gap = float(f"{4 * (clean[shown] - centre).std():.1g}") or 1.0
     offsets = -gap * np.arange(len(shown))[:, None]
@@ -32,10 +32,10 @@ def overlay(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> 
     figure = Figure((9.2, 1.4 + 0.32 * len(shown)))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     first = left.plot(times, (clean[shown] - centre + offsets).T, color=INK, linewidth=1.2)
-    second = left.plot(times, (twin[shown] - centre + offsets).T, color=ALERT, linewidth=0.6)
-    peak = np.abs(twin - clean).max()
+    second = left.plot(times, (attacked[shown] - centre + offsets).T, color=ALERT, linewidth=0.6)
+    peak = np.abs(attacked - clean).max()
     zoom = float(f"{0.3 * gap / peak:.1g}") if peak else 1.0
-    right.plot(times, (zoom * (twin - clean)[shown] + offsets).T, color=ALERT, linewidth=0.6)
+    right.plot(times, (zoom * (attacked - clean)[shown] + offsets).T, color=ALERT, linewidth=0.6)
     left.set_yticks(offsets[:, 0], [_channel_name(results, number) for number in shown])
     left.legend(
         [first[0], second[0]],
@@ -52,7 +52,7 @@ def overlay(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> 
         f"Epoch {exhibit['index'][0]} under {attack}: {outcome(results, exhibit, 0)}. "
         f"Traces are {amount(gap, results)} apart."
     )
-    return Picture("An epoch and its adversarial twin", caption, embedded(figure), wide=True)
+    return Picture("An epoch before and after the attack", caption, embedded(figure), wide=True)
 
 
 def spectrograms(results: Described, attack: str, exhibit: dict[str, np.ndarray]) -> Picture | None:

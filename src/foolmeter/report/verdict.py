@@ -95,7 +95,8 @@ def half_fall(results: AuditResults) -> str | None:
 def _headline(worst: WorstCaseAtEps, runs: list[RunResult], results: AuditResults) -> str:
     """Set the attacker who can only query beside the ceiling, or else give whichever there is."""
     count, kind, rate = results.clean.n, results.data.kind, percent(worst.success)
-    does = f"changes {rate} of this model's predictions on {count:,} {kind}"
+    inputs = f"{count:,} {kind.removesuffix('s' * (count == 1))}"
+    does = f"changes {rate} of this model's predictions on {inputs}"
     if worst.is_targeted:
         does = f"makes this model answer {results.threat.target} on {rate} of the other {kind}"
     does += f", with perturbations within {size(worst, results)}"
