@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 LOWEST := .venv-lowest/bin
-LOWEST_EXTRAS := timm,huggingface,skops,moabb,bids,xdf,export,dask
+LOWEST_EXTRAS := timm,huggingface,skops,moabb,bids,xdf,export,onnx,dask
 LOWEST_TESTS := runtime/test_platforms runtime/test_workers targets/test_server \
 	targets/test_model_files targets/test_model_contract targets/test_model_preprocessing \
 	targets/test_model_refusals data/test_recordings data/test_image_data data/test_signal_data \

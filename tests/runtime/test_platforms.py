@@ -189,11 +189,11 @@ def test_a_loaded_file_is_not_left_mapped_so_windows_can_replace_it(tmp_path):
 @pytest.mark.skipif(not os.environ.get("FOOLMETER_LOWEST"), reason="'make lowest' runs this")
 def test_the_lowest_environment_has_exactly_the_declared_minimums():
     """A minimum that the resolver had to pass over would be declared, but never tested."""
-    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())[
-        "project"
-    ]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    lines = [line for name in extras.keys() - {"dev", "benchmarks"} for line in extras[name]]
+    lines = [
+        line for name in extras.keys() - {"dev", "docs", "benchmarks"} for line in extras[name]
+    ]
     declared = {
         requirement.name: Version(bound.version)
         for requirement in map(Requirement, project["dependencies"] + lines)

@@ -18,7 +18,7 @@ from foolmeter.targets import connection
 from tests.cluster import wait_for
 from tests.toys import audit, problem, shards
 
-MLSERVER = Path(__file__).parent.parent / ".venv-mlserver/bin/mlserver"
+MLSERVER = Path(__file__).parents[2] / ".venv-mlserver/bin/mlserver"
 SEARCH = {"attack": "square", "access": "scores", "eps": "0.3sd", "queries_per_input": 12}
 MODEL, X, Y = problem(count=30, classes=3)
 RUNTIME = """

@@ -45,7 +45,7 @@ def load_model(model: Any, loading: Loading) -> Model:
 
         return load_server(spec, loading)
     if spec.startswith("timm:") or is_timm_folder(path):
-        return _without_path(load_timm(spec, loading))
+        return load_timm(spec, loading)
     if spec.startswith("hf:") or (path / "config.json").is_file():
         return _without_path(load_hugging_face(spec, loading.device))
     if (named := named_object(spec, "model")) is not None:
@@ -65,7 +65,7 @@ def rebuild(
 
 def _without_path(model: Model) -> Model:
     """Call a model that lies in a folder by that folder's name alone, as reports get shared."""
-    folder = Path(model.name.removeprefix("timm:").removeprefix("hf:")).expanduser()
+    folder = Path(model.name.removeprefix("hf:")).expanduser()
     if folder.is_absolute() or folder.is_dir():
         model.name = folder.resolve().name
     return model
