@@ -89,6 +89,7 @@ nav:
   - Methods:
       - Substitute attacks: methods/substitutes.md
       - Per-input attacks: methods/searches.md
+      - Generators and transfer: methods/images.md
       - White box and distances: methods/white-box.md
       - Twins: methods/twins.md
       - Defences: methods/defences.md
@@ -98,6 +99,7 @@ nav:
       - Substitute attacks: benchmarks/substitutes.md
       - Per-input attacks: benchmarks/searches.md
       - White box and distances: benchmarks/white-box.md
+      - Generators and transfer: benchmarks/images.md
       - Defences: benchmarks/defences.md
       - Speed: benchmarks/speed.md
   - Architecture: architecture.md

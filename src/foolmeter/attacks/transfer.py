@@ -27,11 +27,11 @@ FEATURE_TRANSFER = Ascent(6, 0.5, momentum=0.7)
 SIGNAL_TRANSFER = Ascent(10, 0.25, momentum=1.0, transform=vary_signal, copies=2)
 
 
-def transfer_ascent(domain: Domain, shape: Sequence[int] | None = None) -> Ascent:
-    """Return the ascent on scores that suits inputs of ``shape``, or else large ones."""
+def transfer_ascent(domain: Domain, shape: Sequence[int]) -> Ascent:
+    """Return the ascent on scores that suits inputs of ``shape``."""
     if not domain.is_image:
         return SIGNAL_TRANSFER
-    return IMAGE_TRANSFER if shape is None or is_large_image(shape) else SMALL_IMAGE_TRANSFER
+    return IMAGE_TRANSFER if is_large_image(shape) else SMALL_IMAGE_TRANSFER
 
 
 def goal_on(surrogate: Surrogate, labels: Tensor, target: int | None) -> Goal:

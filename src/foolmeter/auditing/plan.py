@@ -167,8 +167,7 @@ def default_attacks(options: CheckOptions, generator: Generator | None, data: Sa
     # A small CNN that is learnt from nothing takes minutes, and on photographs does as noise does.
     if searches and is_image and not options.surrogate and max(data.shape[1:]) > LARGEST_SIDE:
         learns = False
-    # On images, substitute is transfer from the same surrogates, once it has adapted them.
-    if options.surrogate and not (learns and is_image):
+    if options.surrogate:
         names.insert(0, "transfer")
     if learns:
         names = ["substitute", *([] if is_image else ["universal"]), *names]

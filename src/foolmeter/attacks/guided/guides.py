@@ -39,7 +39,7 @@ class Guide:
 
 def surrogate_guides(resources: AttackerResources) -> list[Guide]:
     """Return a guide for each surrogate. With a target, those of other classes are left out."""
-    ascent = transfer_ascent(resources.audited.domain)
+    ascent = transfer_ascent(resources.audited.domain, resources.audited.shape)
     return [
         Guide(one, ascent)
         for one in resources.surrogates

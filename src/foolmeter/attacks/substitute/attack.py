@@ -15,7 +15,7 @@ from foolmeter.attacks.substitute.jacobian import JacobianQueries
 from foolmeter.attacks.substitute.loop import Extraction
 from foolmeter.attacks.substitute.single import SingleNetwork
 from foolmeter.attacks.substitute.synthesis import SynthesisQueries
-from foolmeter.attacks.transfer import IMAGE_TRANSFER
+from foolmeter.attacks.transfer import transfer_ascent
 from foolmeter.options import parsers
 from foolmeter.options.base import check_settings
 
@@ -127,8 +127,9 @@ class Substitute(ViaSubstitute):
         return Extraction(SingleNetwork("cnn"), strategy)
 
     def _ascent(self, resources: AttackerResources) -> Ascent:
-        adapted = resources.audited.domain.is_image and resources.surrogates
-        return IMAGE_TRANSFER if adapted else FEW_STEPS
+        data = resources.audited
+        adapted = data.domain.is_image and resources.surrogates
+        return transfer_ascent(data.domain, data.shape) if adapted else FEW_STEPS
 
 
 def _network(architecture: str | None, threat: Threat) -> SingleNetwork:
