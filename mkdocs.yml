@@ -5,7 +5,6 @@ use_directory_urls: false  # so that site/index.html can be opened as a file
 exclude_docs: |
   *.py
   __pycache__/
-  /reproduc*.md
 
 validation:
   omitted_files: warn
@@ -102,4 +101,8 @@ nav:
       - Generators and transfer: benchmarks/images.md
       - Defences: benchmarks/defences.md
       - Speed: benchmarks/speed.md
+  - The two papers:
+      - Running their experiments: papers/running.md
+      - Query synthesis on EEG: papers/eeg.md
+      - Wavelet perturbations of images: papers/wgap.md
   - Architecture: architecture.md

@@ -21,14 +21,14 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, cluster(Path(scratch) / "dask") as (address, _):
         data = foolmeter.simulate_eeg("ern", subjects=4, epochs=60, channels=4)
         np.savez(file := Path(scratch) / "ern.npz", **data | {"X": data["X"][..., :80]})
-        crews = {
+        settings = {
             "1 worker": {"workers": 1},
             "2 workers": {"workers": 2},
             "Dask": {"scheduler": address},
         }
-        for name, worker_config in crews.items():
+        for name, worker_config in settings.items():
             started = time.perf_counter()
-            done = foolmeter.reproduce("eeg", size="small", data=file, quiet=True, **worker_config)
+            done = foolmeter.reproduce("eeg", size="small", repeats=1, data=file, quiet=True, **worker_config)
             figures[name] = {"seconds": time.perf_counter() - started}
             figures[name]["speed_up"] = figures["1 worker"]["seconds"] / figures[name]["seconds"]
             results.append(without_times(done.results))
