@@ -1,4 +1,4 @@
-"""``foolmeter reproduce``."""
+"""The command ``foolmeter reproduce``."""
 
 from typing import Any
 
@@ -20,4 +20,4 @@ def reproduce(**options: Any) -> None:
     terminal.print_verdicts(done.results)
     typer.echo(f"\nReport: {(done.folder / PAGE).resolve()}")
     if all(one["failed"] for one in done.results["measurements"]):
-        raise ModelError("Every cell failed.")
+        raise ModelError("Every task of the reproduction failed. The reasons are printed above.")

@@ -10,6 +10,7 @@ from foolmeter.core.errors import look_up
 
 SFREQ = 128.0
 MICROVOLTS = 10.0
+WEAK_ERN, THETA_GROWTH = 0.17, 1.25
 Effect = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
 
@@ -29,6 +30,17 @@ def _ern(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarr
     latency = rng.normal(rng.normal(0.26, 0.01), 0.015, len(y))
     waves = [-0.8 * _wave(times, latency, 0.03), 0.6 * _wave(times, latency + 0.14, 0.06)]
     return np.stack(waves, axis=1) * y[:, None, None]
+
+
+def _weak_ern(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a faint ERN, and a burst of theta at a random phase that grows after an error.
+
+    The two are scaled so that CNNs reach about 75% balanced accuracy, as on real error potentials.
+    """
+    phase = rng.normal(6, 0.7, (len(y), 1)) * times + rng.uniform(size=(len(y), 1))
+    burst = np.sin(2 * np.pi * phase) * _wave(times, np.full(len(y), 0.35), 0.15)
+    theta = burst * rng.lognormal(-1.2 + THETA_GROWTH * y, 0.5)[:, None]
+    return np.concatenate([WEAK_ERN * _ern(y, times, rng), theta[:, None]], axis=1)
 
 
 def _motor(y: np.ndarray, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -54,6 +66,7 @@ class _Paradigm:
 PARADIGMS = {
     "p300": _Paradigm({"nontarget": 5 / 6, "target": 1 / 6}, 1.0, _p300),
     "ern": _Paradigm({"correct": 0.71, "error": 0.29}, 1.3, _ern),
+    "weak-ern": _Paradigm({"correct": 0.71, "error": 0.29}, 1.3, _weak_ern),
     "motor": _Paradigm(dict.fromkeys(("left", "right", "feet", "tongue"), 0.25), 2.0, _motor),
 }
 
@@ -63,8 +76,8 @@ def simulate_eeg(
 ) -> dict[str, Any]:
     """Return simulated EEG as the arrays of foolmeter's ``.npz``.
 
-    ``paradigm`` is "p300", "ern" or "motor". ``X`` has the shape ``(subjects * epochs, channels,
-    times)``, and is in microvolts at 128 Hz.
+    ``paradigm`` is "p300", "ern", "weak-ern" or "motor". ``X`` has the shape ``(subjects * epochs,
+    channels, times)``, and is in microvolts at 128 Hz.
     """
     kind = look_up(PARADIGMS, paradigm, "paradigm")
     rng = np.random.default_rng(seed)

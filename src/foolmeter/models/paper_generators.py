@@ -50,8 +50,10 @@ class ResNetGenerator(nn.Sequential):
                 nn.init.normal_(weight, mean=1.0 if weight.ndim == 1 else 0.0, std=0.02)
 
     def forward(self, input: Tensor) -> Tensor:
+        # Reflection needs 2 samples a side at the bottleneck, and so 5 at the input.
+        padded = spatial.fit_to(input, [max(side, 5) for side in input.shape[2:]])
         # The output is rounded up to a multiple of 4. Cutting the far end keeps it aligned.
-        return spatial.fit_to(super().forward(input), input.shape[2:])
+        return spatial.fit_to(super().forward(padded), input.shape[2:])
 
 
 class Standardised(nn.Module):

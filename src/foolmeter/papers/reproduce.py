@@ -19,19 +19,27 @@ from foolmeter.runtime.worker_config import WorkerConfig
 
 
 def run_reproduction(options: ReproduceOptions, root: Path) -> Record:
-    """Do whatever the folder lacks, and return the contents of ``results.json``."""
+    """Run the cells that the folder ``root`` lacks, and return the contents of ``results.json``."""
     size, workers = options.size or ("small" if options.data else "smoke"), WorkerConfig.of(options)
-    if options.paper == "eeg" and options.surrogate:
-        raise InputError("--surrogate is P-RGF's, and only for 'reproduce wgap'.")
-    if options.paper == "wgap" and (options.standardise or options.split or options.is_for_eeg):
-        raise InputError("Options such as --standardise, --split and --events are for EEG.")
+    if options.paper == "eeg" and (options.model or options.surrogate is not None):
+        raise InputError(
+            "--model and --surrogate are only for 'reproduce wgap'. 'reproduce eeg' trains the "
+            "paper's three networks itself, so leave them out."
+        )
+    for_eeg = options.standardise or options.split or options.repeats or options.is_for_eeg
+    if options.paper == "wgap" and for_eeg:
+        raise InputError(
+            "Options such as --standardise, --split, --repeats and --events are for EEG. Leave "
+            "them out of 'reproduce wgap'."
+        )
     study = Study(root.resolve(), size, options.seed, options.device)
     device = f"{study.device}, {workers.threads} thread{'s' * (workers.threads > 1)} a task"
     if options.paper == "eeg":
         how = Preparation.of(options), options.standardise or "subject", options.split or "random"
-        record = reproduce_eeg(study, prepare_sets(study, options.data, *how), workers)
+        sets = prepare_sets(study, options.data, *how)
+        record = reproduce_eeg(study, sets, options.repeats, workers)
     else:
-        record = reproduce_wgap(study, options.data, options.surrogate, workers)
+        record = reproduce_wgap(study, options, workers)
     if size == "smoke":
         record["claims"] = [
             claim | {"verdict": "inconclusive", "reason": SMOKE} for claim in record["claims"]

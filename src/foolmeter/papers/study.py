@@ -1,4 +1,4 @@
-"""What both reproductions share: cells as stored tasks, and the folder that holds them."""
+"""The folder and settings of a reproduction, and how one cell of it is run and stored."""
 
 import json
 import time
@@ -19,9 +19,9 @@ from foolmeter.runtime.devices import choose_device
 from foolmeter.runtime.journal import Journal
 from foolmeter.runtime.store import Store
 
-Made = tuple[Record, Arrays]
-# It is given the worker's copy of the study, which may be of a subclass.
-Cell = Callable[[Any, Journal], Made]
+CellResult = tuple[Record, Arrays]
+# A cell is given the worker's copy of the study, which may be of a subclass.
+Cell = Callable[[Any, Journal], CellResult]
 
 
 @dataclass
@@ -42,11 +42,11 @@ class Study:
         return choose_device(self.device_name)
 
     def name(self, kind: str, *parts: object) -> str:
-        """``parts`` must be everything that the cell's result depends on."""
+        """Return a cell's name. ``parts`` must be everything that its result depends on."""
         return f"cells/{kind}-{key_of(__version__, self.seed, *parts)}"
 
     def cell(self, name: str, work: Cell) -> Record:
-        """Do ``work`` once. Its record is returned, with its cost, and its arrays are kept."""
+        """Do ``work`` unless it is stored already, and return its record with its time."""
 
         def stored(journal: Journal) -> Arrays:
             started = time.process_time()

@@ -1,4 +1,4 @@
-"""Tables as results.json holds them: numbers, which the report turns into text."""
+"""Build tables as ``results.json`` holds them. The report turns their numbers into text."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ def table(name: str, title: str, caption: str, head: Sequence[str], rows: list[R
 
 
 def row(group: str, label: str, cells: list[Record], ours: bool = False) -> Record:
-    """A row with one cell holds for every column."""
+    """Return a row under the heading ``group``. If it has one cell, that spans every column."""
     return {"group": group, "label": label, "cells": cells, "ours": ours}
 
 
@@ -20,10 +20,13 @@ def cell(
     published: Sequence[float] | None = None,
     failed: int = 0,
 ) -> Record:
-    """``form`` is percent, count, levels or index. ``failed`` counts the runs that it lacks."""
+    """Return our values beside the ``published`` ones. ``failed`` counts the runs that it lacks.
+
+    ``form`` is "percent", "count", "levels" (of 255) or "index".
+    """
     return {"values": values, "form": form, "published": published, "failed": failed}
 
 
 def timed(seconds: float | None, published: Sequence[float] | None = None) -> Record:
-    """Times differ from run to run, so they are only ever kept under the key ``seconds``."""
+    """Return a cell with a time, under the key ``seconds`` like all that differs between runs."""
     return cell(None, "seconds", published, int(seconds is None)) | {"seconds": seconds}

@@ -1,5 +1,8 @@
-"""The papers' figures, drawn from a reproduction's results."""
+"""Draw the papers' figures from a reproduction's results."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +23,7 @@ STYLES = {"accuracy": ("RCA", "--"), "balanced_accuracy": ("BCA", "-")}
 
 
 def paper_figures(results: Record, folder: Path) -> dict[str, Picture]:
-    """By the paper's number. One whose cell failed is left out."""
+    """Return the figures by their numbers in the paper. One whose cell failed is left out."""
     with drawing.house_style():
         return dict((_eeg if results["paper"] == "eeg" else _images)(results, folder))
 
@@ -32,7 +35,7 @@ def _eeg(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
         ("2", "ern", signal_figures.overlay),
         ("3", "mi", signal_figures.spectrograms),
     ):
-        # The paper shows DeepCNN on that paradigm. Failing that, the nearest thing to it will do.
+        # The paper shows DeepCNN on that paradigm. If that was not run, show the closest match.
         ranked = sorted(
             results["exhibits"],
             key=lambda one: (sets[one["data"]]["paradigm"] != paradigm, one["target"] != "DeepCNN"),
@@ -50,10 +53,8 @@ def _eeg(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
 
 def _curves(curves: list[Record]) -> Picture:
     sets, networks = (list(dict.fromkeys(one[key] for one in curves)) for key in ("data", "target"))
-    figure, colours = (
-        Figure((9.2, 0.5 + 2.2 * len(sets))),
-        drawing.colours(["synthesis", "jacobian"]),
-    )
+    figure = Figure((9.2, 0.5 + 2.2 * len(sets)))
+    colours = drawing.colours(["synthesis", "jacobian"])
     panels, lines = figure.subplots(len(sets), len(networks), squeeze=False, sharey="row"), {}
     for curve in curves:
         axes = panels[sets.index(curve["data"]), networks.index(curve["target"])]
@@ -80,21 +81,16 @@ def _curves(curves: list[Record]) -> Picture:
 
 
 def _images(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
+    if "distortion_plot" in results:
+        yield "distortion", _by_distortion(results["distortion_plot"], results["measurements"])
     for exhibit in results["exhibits"]:
         images = read_arrays(folder / exhibit["file"])["X"].transpose(0, 1, 3, 4, 2) / 255
         answers = [
             [shorten(name, 20, placeholder="…") for name in row] for row in exhibit["answers"]
         ]
         caption = "Under each image is the surrogate's answer behind ComDefend."
-        yield (
-            "4",
-            Picture(
-                "Fig. 4: Adversarial examples",
-                caption,
-                _sheet(exhibit["methods"], images, answers),
-                True,
-            ),
-        )
+        sheet = _sheet(exhibit["methods"], images, answers)
+        yield "4", Picture("Fig. 4: Adversarial examples", caption, sheet, True)
         changes, gains = zip(*(residual(images[0], one) for one in images[1:]), strict=True)
         labels = [[""] * len(images[0]), *([f"×{gain}"] * len(images[0]) for gain in gains)]
         sheet = _sheet(exhibit["methods"], np.stack([images[0], *changes]), labels)
@@ -102,6 +98,50 @@ def _images(results: Record, folder: Path) -> Iterator[tuple[str, Picture]]:
             "Each is the adversarial image less the original, about grey, magnified as marked."
         )
         yield "5", Picture("Fig. 5: Residuals", caption, sheet, True)
+
+
+def _by_distortion(plot: Record, measurements: list[Record]) -> Picture:
+    """Plot the fooling ratio against the measured relative L2, with a panel for each model."""
+    found = {(one["method"], one["target"]): one for one in measurements if not one["failed"]}
+    models, curves = plot["models"], {k.partition(",")[0]: v for k, v in plot["curves"].items()}
+    colours = drawing.colours(list(curves)) | {"Noise": drawing.GREY, "fast": drawing.INK}
+    # The rows of Table 1 take the colour of the line that differs from them only in its budget.
+    families = defaultdict(list)
+    for row in plot["points"]:
+        families[re.sub(r"ε\d", "ε1", row)].append(row)
+    rows = math.ceil(len(models) / 2)
+    figure = Figure((9.2, 0.7 + 3.1 * rows))
+    panels = figure.subplots(rows, 2, sharex=True, sharey=True, squeeze=False).ravel()
+
+    def points(names: list[str], model: str) -> tuple[list[float], list[float]]:
+        own = [found[name, model] for name in names if (name, model) in found]
+        return [one["distortion"]["relative_l2"] for one in own], [one["flip_rate"] for one in own]
+
+    for axes, model in zip(panels, models, strict=False):
+        for name, names in curves.items():
+            style = "o-" if name.startswith(("WGAP", "fast")) else "s--"
+            axes.plot(*points(names, model), style, color=colours[name], markersize=3, label=name)
+        for name, names in families.items():
+            marker, colour = (
+                "o" if name.startswith("WGAP") else "s",
+                colours.get(name, drawing.GREY),
+            )
+            axes.scatter(*points(names, model), 45, "none", marker, edgecolors=colour)
+        axes.set(title=model, ylim=(0, 1))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    panels[0].set_xlim(left=0)
+    for unused in panels[len(models) :]:
+        unused.set_visible(False)
+    figure.supxlabel("Measured distortion, as relative L2", fontsize=9)
+    figure.supylabel("Fooling ratio", fontsize=9)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=7)
+    caption = (
+        "Circles are wavelet methods, and squares work on pixels. A line is one generator, with "
+        "its output rescaled. A hollow mark is a row of Table 1 as it was trained, at any of its "
+        "budgets. Higher and further left is stronger."
+    )
+    return Picture("Fooling against distortion", caption, embedded(figure), wide=True)
 
 
 def _sheet(methods: list[str], images: np.ndarray, labels: list[list[str]]) -> str:

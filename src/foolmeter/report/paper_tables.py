@@ -1,4 +1,4 @@
-"""A reproduction's tables and verdicts as text, for the page, the terminal and CSV alike."""
+"""Turn a reproduction's tables and verdicts into text, for the page, the terminal and CSV."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,6 +16,7 @@ FORMS: dict[str, Callable[[float], str]] = {
 
 
 def ours(cell: Record) -> str:
+    """Return the measured values of a table's cell."""
     values = [cell["seconds"]] if cell.get("seconds") is not None else cell["values"]
     if values is None:
         return "failed" if cell["failed"] else ""
@@ -24,11 +25,13 @@ def ours(cell: Record) -> str:
 
 
 def theirs(cell: Record) -> str:
+    """Return the paper's values for a table's cell."""
     form = "{:.1f}" if cell["form"] == "percent" else "{:,g}"
     return " / ".join(map(form.format, cell["published"] or ()))
 
 
 def csv_rows(table: Record) -> Iterator[Record]:
+    """Yield a table's rows, with the paper's figure in a column after each measured one."""
     for row in table["rows"]:
         line = {"Group": row["group"], table["head"][0]: row["label"]}
         for heading, cell in zip(table["head"][1:], cycle(row["cells"])):
@@ -37,7 +40,7 @@ def csv_rows(table: Record) -> Iterator[Record]:
 
 
 def measured(claim: Record) -> str:
-    """The estimate and its interval, in percentage points."""
+    """Return a claim's estimate and its interval, in percentage points."""
     figures = claim.get("seconds", claim)
     if figures["estimate"] is None:
         return "–"
@@ -48,6 +51,7 @@ def measured(claim: Record) -> str:
 
 
 def headline(results: Record) -> str:
+    """Say in one sentence how many of the paper's claims hold."""
     counts = Counter(claim["verdict"] for claim in results["claims"] if not claim["ours"])
     return (
         f"Of the paper's {counts.total()} claims, this {results['size']} run confirms "
@@ -57,12 +61,13 @@ def headline(results: Record) -> str:
 
 
 def cautions(results: Record) -> list[str]:
-    notes = {
-        "smoke": [
+    """Return what a reader should know before trusting the verdicts."""
+    reduced = ["This is a reduced grid, with less training than the paper's."]
+    notes = list(results.get("cautions", reduced * (results["size"] == "small")))
+    if results["size"] == "smoke":
+        notes = [
             "This is a smoke run. It shows that everything works, and its figures mean nothing."
-        ],
-        "small": ["This is a reduced grid, with less training than the paper's."],
-    }.get(results["size"], [])
+        ]
     if simulated := dict.fromkeys(one["name"] for one in results["data"] if one["simulated"]):
         notes.append(
             f"Some data is simulated, and says nothing about real data: {', '.join(simulated)}."

@@ -12,8 +12,8 @@ from foolmeter.models.generator import GeneratorSpec, input_scaling
 
 PAPER_BUDGET = 0.05
 GAP_MAGNITUDE = 10 / GREY_LEVELS
-# Reflection padding needs 2 samples at the paper network's bottleneck.
-PAPER_SMALLEST_SIDE = 5
+# The fewest samples a side that the paper's network is given, after any wavelet transform.
+PAPER_SMALLEST_SIDE = 3
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The work of the EEG grid: train a target, and attack it by each method."""
+"""The cells of the EEG reproduction, which train a target and attack it by each method."""
 
 import math
 from dataclasses import asdict, replace
@@ -17,15 +17,15 @@ from foolmeter.models.classifier import Card, Classifier
 from foolmeter.papers.eeg.evaluation import Target, TargetEvaluation
 from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
 from foolmeter.papers.eeg.protocol import ROUNDS, SIZES
-from foolmeter.papers.study import Made, Study
+from foolmeter.papers.study import CellResult, Study
 from foolmeter.runtime.journal import Journal
 
 # One signed step on a substitute, which is how the paper attacks with every one of them.
 UFGSM = ViaSubstitute()
 
 
-def train_target(target: Target, study: Study, journal: Journal) -> Made:
-    """With the figures that need no substitute: clean, under noise, and under white-box FGSM."""
+def train_target(target: Target, study: Study, journal: Journal) -> CellResult:
+    """Train a target, and score it on clean epochs, under noise, and under white-box FGSM."""
     learning, rng = target.parts(study)[0], stream(target.name(study))
     with seeded(rng):
         model = Classifier(Card.for_data(target.network, learning)).to(study.device)
@@ -36,11 +36,12 @@ def train_target(target: Target, study: Study, journal: Journal) -> Made:
         learning.read(order).to(study.device),
         torch.tensor(learning.y[order], device=study.device),
     )
-    trained = fit_as_published(model, x, y, SIZES[study.size], rng)
+    size = SIZES[study.size]
+    trained = fit_as_published(model, x, y, size.passes, size.target_patience, rng)
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {
-        "clean": evaluation.card.clean().to_json(),
+        "clean": evaluation.metrics.clean().to_json(),
         "noise": evaluation.score(Noise()),
         "white-box": evaluation.score(WhiteBox(steps=1, momentum=0, margin=None)),
         "steps": [trained.steps],
@@ -48,10 +49,13 @@ def train_target(target: Target, study: Study, journal: Journal) -> Made:
     }, {}
 
 
-def attack_both_ways(
+def attack_as_published(
     target: Target, substitute: str, capped: bool, shown: bool, study: Study, journal: Journal
-) -> Made:
-    """One cell of Table I. Both methods start from one S0 and one pretrained substitute."""
+) -> CellResult:
+    """Run both published methods from the same S0 and the same pretrained substitute.
+
+    ``capped`` limits S0 as in the one-division experiment. ``shown`` keeps the figures' arrays.
+    """
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.first if capped else None)
     record: Record = {"labelled": len(evaluation.group_b), "first": first}
@@ -72,8 +76,10 @@ def attack_both_ways(
     return record | _training(kind), arrays
 
 
-def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal) -> Made:
-    """``substitute`` gets twice S0 in all, the least that the paper's methods can spend."""
+def attack_with_substitute(
+    target: Target, capped: bool, study: Study, journal: Journal
+) -> CellResult:
+    """Run ``substitute`` with twice S0 in queries, the least that the paper's methods spend."""
     evaluation, learner = (
         TargetEvaluation(target, study, journal),
         Substitute().learner(Threat(False)),
@@ -85,8 +91,8 @@ def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal)
     return {"substitute": evaluation.score(Substitute(), substitute), "queries": oracle.spent}, {}
 
 
-def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> Made:
-    """One line of Fig. 1, where the substitute has the target's architecture."""
+def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> CellResult:
+    """Measure one line of Fig. 1, where the substitute has the target's architecture."""
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.curve_first)
     budgets = [first * (2**power - 1) for power in range(1, size.doublings + 1)]

@@ -1,18 +1,22 @@
-"""The paper's claims. The unit is one trained target, and its cells are averaged."""
+"""The EEG paper's claims. Each is judged on paired differences, with one for each target.
+
+A target's substitutes are averaged. Targets of one architecture on one data set form a stratum.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from foolmeter.core.records import Record
-from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Claim
+from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Hypothesis
 from foolmeter.papers.eeg.published import TABLE_I
 from foolmeter.papers.eeg.tables import select
 
 RCA, BCA = "accuracy", "balanced_accuracy"
-# A side of a comparison: which measurements, and what is read from each.
+# A side of a comparison says which measurements it takes, and which figure it reads from each.
 Side = tuple[Callable[[Record], bool], Callable[[Record], float]]
 HARMLESS, FAINT = 0.02, 0.25
+MAIN_CLAIM = "Query synthesis beats the Jacobian method in BCA"
 
 
 def _side(method: str, figure: str = BCA, when: Callable[[Record], bool] = bool) -> Side:
@@ -25,9 +29,12 @@ def _point(method: str, place: int) -> Side:
 
 def _combined(
     measurements: list[Record], sides: list[Side], signs: tuple[int, ...]
-) -> tuple[list[float], str | None]:
-    """For each target that has every side, their signed sum; and any obstacle to a verdict."""
-    by_target, values, obstacle = defaultdict(list), [], None
+) -> tuple[list[float], list[tuple[str, ...]], str | None]:
+    """Return each target's signed sum of the sides, its stratum, and any obstacle to a verdict.
+
+    A target that lacks one of the sides is left out.
+    """
+    by_target, values, strata, obstacle = defaultdict(list), [], [], None
     for one in measurements:
         by_target[one["model"]].append(one)
     for own in by_target.values():
@@ -42,34 +49,37 @@ def _combined(
             obstacle = obstacle or NOT_LEVELLED
         terms = zip(signs, sides, groups, strict=True)
         values.append(sum(sign * fmean(map(side[1], group)) for sign, side, group in terms))
-    return values, obstacle
+        strata.append(tuple(used[0][key] for key in ("experiment", "data", "target")))
+    return values, strata, obstacle
 
 
 def _paper() -> list[Record]:
-    """Table I in the form of our measurements, so that its figure for a claim is found alike."""
+    """Return Table I as measurements, so that the paper's figures are computed as ours are."""
     keys = ("experiment", "paradigm", "target", "method", "substitute")
     return [
         dict(zip(keys, place, strict=True))
-        | {"model": place[:3], RCA: rca, BCA: bca, "failed": False, "levelled": True}
+        | {"data": place[1], "model": place[:3], RCA: rca, BCA: bca}
+        | {"failed": False, "levelled": True}
         for place, (rca, bca) in TABLE_I.items()
     ]
 
 
 def _judged(
-    claim: Claim,
+    claim: Hypothesis,
     ours: list[Record],
     theirs: list[Record],
     *sides: Side,
     signs: tuple[int, ...] = (1, -1),
 ) -> Record:
-    record = claim.judged(*_combined(ours, list(sides), signs))
+    values, strata, obstacle = _combined(ours, list(sides), signs)
+    record = claim.judged(values, obstacle, strata=strata)
     if values := _combined(theirs, list(sides), signs)[0]:
         record["published"] = f"{fmean(values):+.1f}"
     return record
 
 
 def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
-    """Where there is real data, simulated data counts only in the claim about that set."""
+    """Yield each verdict. Beside real data, a simulated set counts only in the claim about it."""
     real = [data["name"] for data in sets if not data["simulated"]]
     pooled = [one for one in measurements if not real or one["data"] in real]
     every, tabled = (
@@ -81,7 +91,7 @@ def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
         ("Synthesised queries add to what S0 teaches", "start", "synthesis", "with S0 alone"),
         ("substitute beats query synthesis", "synthesis", "substitute", "under synthesis"),
     ):
-        claim = Claim(text, f"BCA {measure} less BCA under {stronger}", ours=True)
+        claim = Hypothesis(text, f"BCA {measure} less BCA under {stronger}", ours=True)
         yield _judged(claim, tabled, [], _side(weaker), _side(stronger))
 
 
@@ -103,20 +113,24 @@ def _of_table(ours: list[Record], every: list[Record], sets: list[Record]) -> It
         )
 
     paper, gain = _paper(), "{} under Jacobian less that under synthesis"
-    harmless = Claim("Random noise is no attack", "BCA lost to noise", bound=HARMLESS, below=True)
+    harmless = Hypothesis(
+        "Random noise is no attack", "BCA lost to noise", bound=HARMLESS, below=True
+    )
     yield _judged(harmless, ours, paper, _side("clean"), _side("noise"))
-    transfers = Claim(
+    transfers = Hypothesis(
         "Attacks transfer from a substitute", "BCA under noise less that under synthesis"
     )
     yield _judged(transfers, ours, paper, _side("noise"), _side("synthesis"))
     for name, figure in {"RCA": RCA, "BCA": BCA}.items():
-        claim = Claim(f"Query synthesis beats the Jacobian method in {name}", gain.format(name))
+        claim = Hypothesis(
+            f"Query synthesis beats the Jacobian method in {name}", gain.format(name)
+        )
         yield _judged(claim, ours, paper, _side("jacobian", figure), _side("synthesis", figure))
     for data in sets if len(sets) > 1 else ():
-        claim = Claim(f"It does so on {data['name']}", gain.format("BCA"))
+        claim = Hypothesis(f"It does so on {data['name']}", gain.format("BCA"))
         own, theirs = select(every, data=data["name"]), select(paper, paradigm=data["paradigm"])
         yield _judged(claim, own, theirs, _side("jacobian"), _side("synthesis"))
-    claim = Claim(
+    claim = Hypothesis(
         "Its lead is larger when the architectures match",
         "Its lead in BCA where they do, less that where they do not",
     )
@@ -124,7 +138,7 @@ def _of_table(ours: list[Record], every: list[Record], sets: list[Record]) -> It
         _side(method, when=when) for when in (same, other) for method in ("jacobian", "synthesis")
     ]
     yield _judged(claim, ours, paper, *sides, signs=(1, -1, -1, 1))
-    claim = Claim(
+    claim = Hypothesis(
         "On P300 and ERN, ShallowCNN is a poor substitute for the other two",
         "BCA under a ShallowCNN substitute less that under the others",
     )
@@ -132,19 +146,19 @@ def _of_table(ours: list[Record], every: list[Record], sets: list[Record]) -> It
 
 
 def _of_figures(tabled: list[Record], curves: list[Record]) -> Iterator[Record]:
-    claim = Claim(
+    claim = Hypothesis(
         "More queries give a stronger attack",
         "BCA under synthesis at the first point of Fig. 1, less that at the last",
     )
     yield _judged(claim, curves, [], _point("synthesis", 0), _point("synthesis", -1))
-    claim = Claim(
+    claim = Hypothesis(
         "Synthesis matches the Jacobian method with half the queries",
         "BCA under Jacobian at the last point of Fig. 1, less that under synthesis at "
         "the one before",
         bound=-HARMLESS,
     )
     yield _judged(claim, curves, [], _point("jacobian", -1), _point("synthesis", -2))
-    claim = Claim(
+    claim = Hypothesis(
         "The perturbations are faint in a spectrogram",
         "Their mean amplitude, as a share of the originals'",
         bound=FAINT,

@@ -1,4 +1,4 @@
-"""A trained target with its test epochs, behind the same meter and judge as in an audit."""
+"""Attack a trained target and score the result, with the query meter and judge of an audit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from foolmeter.evaluation.exhibits import exhibit, gather
 from foolmeter.evaluation.judge import Judge
 from foolmeter.evaluation.metrics import Metrics
 from foolmeter.models.classifier import load_classifier
-from foolmeter.papers.eeg.methods import EarlyStopped, Plan
+from foolmeter.papers.eeg.methods import EarlyStopped, PublishedQueries
 from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, Trial
 from foolmeter.papers.study import Study
 from foolmeter.runtime.journal import Journal
@@ -48,10 +48,11 @@ class Target:
     network: str
 
     def name(self, study: Study, kind: str = "target", *parts: object) -> str:
-        data, size = self.trial.data, SIZES[study.size]
-        trial = replace(self.trial, data=replace(data, name=""))
-        grid = replace(size, repeats=0, divisions=0, curve_repeats=0)
-        return study.name(kind, trial, self.network, grid, *parts)
+        """Return the name of the cell that trains it, or of another ``kind`` that attacks it."""
+        size, trial = SIZES[study.size], replace(self.trial, data=replace(self.trial.data, name=""))
+        training = size.passes, size.target_patience
+        attacking = () if kind == "target" else (size.patience, size.first, size.curve_first)
+        return study.name(kind, trial, self.network, training, attacking, *parts)
 
     def file(self, study: Study) -> Path:
         return study.root / f"models/{Path(self.name(study)).name}.safetensors"
@@ -61,6 +62,8 @@ class Target:
 
 
 class TargetEvaluation:
+    """A trained target with its test epochs, and with group B as the attacker's own epochs."""
+
     def __init__(self, target: Target, study: Study, journal: Journal) -> None:
         _, self.test, self.group_b = target.parts(study)
         network = load_classifier(target.file(study)).requires_grad_(False).to(study.device)
@@ -72,10 +75,10 @@ class TargetEvaluation:
         self.resources = AttackerResources(
             replace(self.test, y=None), study.device, pool, white_box=network
         )
-        self.card = Metrics(self._labels(self.test).cpu().numpy(), self.test.y)
+        self.metrics = Metrics(self._labels(self.test).cpu().numpy(), self.test.y)
 
     def first_set(self, most: int | None) -> tuple[int, int]:
-        """How many of each class S0 may have, and its size: that sets the budget, in the paper."""
+        """Return how many epochs of each class S0 may have, and the size of S0 that results."""
         labels = self._labels(self.group_b)
         each = len(labels) if most is None else max(2, most // self.resources.n_classes)
         return each, len(Labelled(labels, labels).balanced(each))
@@ -83,20 +86,22 @@ class TargetEvaluation:
     def learn(
         self, kind: EarlyStopped, method: str, each: int, per_round: int, budgets: list[int]
     ) -> tuple[Extraction, list[Snapshot]]:
-        """The snapshots after S0 and after each of ``budgets`` further queries."""
+        """Train a substitute, keeping its weights after S0 and after each of ``budgets``."""
         labelled = len(self.group_b)
-        plan = Plan(method, labelled, each, per_round, self.paradigm.spread)
+        plan = PublishedQueries(method, labelled, each, per_round, self.paradigm.spread)
         extraction = Extraction(kind, plan, stops=tuple(labelled + more for more in budgets))
         oracle = Oracle(self.meter, "labels", extraction.stops[-1])
         resources = replace(self.resources, audited=replace(self.group_b, y=None), white_box=None)
         return extraction, extraction.learn(resources, oracle, stream(self._seed, "learn"))
 
     def score(self, attack: Attack, substitute: nn.Module | None = None) -> Record:
+        """Return the accuracy, balanced accuracy and flip rate of the test epochs under attack."""
         after = np.concatenate([shard["after"] for shard in self._shards(attack, substitute)])
-        figures = self.card.run(after)
+        figures = self.metrics.run(after)
         return {name: figures[name] for name in FIGURES}
 
     def exhibit(self, attack: Attack, substitute: nn.Module) -> Arrays:
+        """Return the example epoch and the mean spectrograms for Figs. 2 and 3."""
         names = [name.strip(".").casefold() for name in self.test.domain.ch_names]
         channel = names.index("fz") if "fz" in names else None
         return exhibit(*gather(self._shards(attack, substitute), self.test), None, channel)
@@ -106,14 +111,14 @@ class TargetEvaluation:
         return torch.cat([Judge(self.meter).predict(x) for x in batches])
 
     def _shards(self, attack: Attack, substitute: nn.Module | None) -> Iterator[Arrays]:
-        """UFGSM moves away from the target's own label, as in the paper's equation 5."""
+        """Attack the test epochs away from the target's own labels, as in equation 5."""
         rng, device = stream(self._seed, "attack"), self.resources.device
         resources = replace(self.resources, substitute=substitute)
         perturb = attack.prepare(resources, self.constraint, rng)
         for rows in self.test.batches():
             x, before = (
                 self.test.read(rows).to(device),
-                torch.tensor(self.card.before[rows], device=device),
+                torch.tensor(self.metrics.before[rows], device=device),
             )
             outcomes = Judge(self.meter).decide(
                 x,

@@ -1,31 +1,39 @@
-"""The EEG grid: which cells there are, and their figures as one flat list."""
+"""Declare the cells of the EEG reproduction, and collect their figures in one flat list."""
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 
 from foolmeter.core.records import Record
 from foolmeter.papers.eeg import cells
 from foolmeter.papers.eeg.evaluation import Target
-from foolmeter.papers.eeg.protocol import SIZES, DataSet, trials
+from foolmeter.papers.eeg.protocol import DataSet, Size, trials
 from foolmeter.papers.eeg.published import NETWORKS
 from foolmeter.papers.grid import Grid
 from foolmeter.runtime.worker_config import WorkerConfig
 
-WEIGHTS = {"deep": 2, "shallow": 1, "eegnet": 0}
-# A cell's name, the keys of its record that hold figures, and where those belong.
-_Entry = tuple[str, tuple[str, ...], Record]
+# Slower networks start sooner.
+PRIORITIES = {"deep": 2, "shallow": 1, "eegnet": 0}
+# A cell's name, the methods that its record has figures for, and what those figures are of.
+_Declared = tuple[str, tuple[str, ...], Record]
 
 
-def run_grid(grid: Grid, sets: list[DataSet], worker_config: WorkerConfig) -> list[Record]:
-    """One measurement for each method in each cell. That of a failed cell has no figures."""
-    entries = [entry for data in sets for entry in _declare(grid, data)]
-    grid.run(worker_config)
+def run_grid(grid: Grid, sets: list[DataSet], size: Size, workers: WorkerConfig) -> list[Record]:
+    """Run the cells, and return a measurement for each method in each one.
+
+    The measurements of a cell that failed have no figures.
+    """
+    declared = [
+        one
+        for data in sets
+        for experiment, trial, network in trials(data, size, grid.study.seed)
+        for one in _declare(grid, size, experiment, Target(trial, network))
+    ]
+    grid.run(workers)
     measurements = []
-    for name, methods, place in entries:
-        record, target = grid[name], grid[place["model"]]
+    for name, methods, about in declared:
+        record, target = grid[name], grid[about["model"]]
         for method in methods:
-            one = place | {"method": method, "failed": record is None}
+            one = about | {"method": method, "failed": record is None}
             if record is not None and target is not None:
                 one["levelled"] = target["levelled"] and record.get("levelled", True)
                 one |= {
@@ -36,59 +44,38 @@ def run_grid(grid: Grid, sets: list[DataSet], worker_config: WorkerConfig) -> li
     return measurements
 
 
-def _declare(grid: Grid, data: DataSet) -> Iterator[_Entry]:
-    study, size = grid.study, SIZES[grid.study.size]
-    for experiment, own in trials(data, size, study.seed).items():
-        for trial, network in product(own, NETWORKS):
-            target, capped = Target(trial, network), experiment == "one"
-            title = (
-                f"{data.name}, division {trial.division}, repeat {trial.repeat}, "
-                f"{NETWORKS[network]}"
-            )
-            model = grid.add(
-                target.name(study), title, partial(cells.train_target, target), weight=20
-            )
-            place = {"data": data.name, "paradigm": data.paradigm, "experiment": experiment}
-            place_of: Record = place | {"target": network, "substitute": "", "model": model}
-            place_of |= {
-                "division": trial.division,
-                "repeat": trial.repeat,
-                "group_b": trial.group_b,
-            }
-            yield model, ("clean", "noise", "white-box"), place_of
-            for substitute in NETWORKS:
-                shown = capped and network == substitute
-                work = partial(cells.attack_both_ways, target, substitute, capped, shown)
-                name = target.name(study, "published", substitute, capped)
-                grid.add(
-                    name,
-                    f"{title}, by {NETWORKS[substitute]}",
-                    work,
-                    model,
-                    weight=WEIGHTS[substitute],
-                )
-                yield (
-                    name,
-                    ("start", "jacobian", "synthesis"),
-                    place_of | {"substitute": substitute},
-                )
-            name = target.name(study, "substitute", capped)
-            grid.add(
-                name,
-                f"{title}, by substitute",
-                partial(cells.attack_our_way, target, capped),
-                model,
-                weight=2,
-            )
-            yield name, ("substitute",), place_of
-            for method in (
-                ("synthesis", "jacobian") if capped and trial.repeat < size.curve_repeats else ()
-            ):
-                name, work = (
-                    target.name(study, "curve", method),
-                    partial(cells.trace_curve, target, method),
-                )
-                grid.add(
-                    name, f"{title}, curve of {method}", work, model, weight=10 + WEIGHTS[network]
-                )
-                yield name, (method,), place_of | {"experiment": "curve", "substitute": network}
+def _declare(grid: Grid, size: Size, experiment: str, target: Target) -> Iterator[_Declared]:
+    """Add the cell that trains a target, and those that attack it."""
+    study, trial, network, capped = grid.study, target.trial, target.network, experiment == "one"
+    data = trial.data
+    title = f"{data.name}, division {trial.division}, repeat {trial.repeat}, {NETWORKS[network]}"
+    model = grid.add(target.name(study), title, partial(cells.train_target, target), priority=20)
+    about = {
+        "data": data.name,
+        "paradigm": data.paradigm,
+        "experiment": experiment,
+        "target": network,
+        "substitute": "",
+        "model": model,
+        "division": trial.division,
+        "repeat": trial.repeat,
+        "group_b": trial.group_b,
+    }
+    yield model, ("clean", "noise", "white-box"), about
+    for substitute, priority in ((one, PRIORITIES[one]) for one in NETWORKS):
+        shown = capped and network == substitute
+        work = partial(cells.attack_as_published, target, substitute, capped, shown)
+        name = target.name(study, "published", substitute, capped)
+        grid.add(name, f"{title}, by {NETWORKS[substitute]}", work, model, priority=priority)
+        yield name, ("start", "jacobian", "synthesis"), about | {"substitute": substitute}
+    if size.substitute_repeats is None or trial.repeat < size.substitute_repeats:
+        name = target.name(study, "substitute", capped)
+        work = partial(cells.attack_with_substitute, target, capped)
+        grid.add(name, f"{title}, by substitute", work, model, priority=2)
+        yield name, ("substitute",), about
+    if capped and trial.repeat < size.curve_repeats and network in size.curve_networks:
+        for method in ("synthesis", "jacobian"):
+            name = target.name(study, "curve", method, size.doublings)
+            work, priority = partial(cells.trace_curve, target, method), 10 + PRIORITIES[network]
+            grid.add(name, f"{title}, curve of {method}", work, model, priority=priority)
+            yield name, (method,), about | {"experiment": "curve", "substitute": network}

@@ -1,4 +1,4 @@
-"""The two methods with the paper's own first set, rounds and training."""
+"""Query synthesis and the Jacobian method, with the paper's first set, rounds and training."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,17 +20,23 @@ from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_
 
 
 def fit_as_published(
-    model: nn.Module, x: Tensor, y: Tensor, size: Size, rng: torch.Generator
+    model: nn.Module, x: Tensor, y: Tensor, passes: int, patience: int, rng: torch.Generator
 ) -> Trained:
-    """Adam, class weights and early stopping. Every fourth row validates, however the set grows."""
+    """Train with Adam, class weights and early stopping, for at most ``passes`` over the data.
+
+    Every fourth row is held out for validation, so a row keeps its role as the set grows.
+    """
     held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
-    schedule = Schedule(size.passes * math.ceil(int((~held).sum()) / BATCH), patience=size.patience)
+    schedule = Schedule(passes * math.ceil(int((~held).sum()) / BATCH), patience=patience)
     return fit(model, (x[~held], y[~held]), schedule, rng, (x[held], y[held]))
 
 
 @dataclass(frozen=True)
 class EarlyStopped(SingleNetwork):
-    """``pretrained`` holds the weights after S0, if the other method has trained them already."""
+    """A substitute that is trained with early stopping, and warm-started in each round.
+
+    ``pretrained`` holds the weights after S0, if the other method has trained them already.
+    """
 
     size: Size
     pretrained: dict[str, Tensor] | None = None
@@ -48,16 +54,18 @@ class EarlyStopped(SingleNetwork):
 
         def train(known: Labelled, new: int) -> None:
             if self.pretrained is None or len(known) > len(first):
-                self.trainings.append(fit_as_published(graphed, known.x, known.y, self.size, rng))
+                length = self.size.passes, self.size.patience
+                self.trainings.append(fit_as_published(graphed, known.x, known.y, *length, rng))
 
         return model, train
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All of group B is labelled, and each class is then cut to ``each``.
+class PublishedQueries:
+    """The queries of ``method``, which is "jacobian" or "synthesis", as the paper schedules them.
 
-    A Jacobian round doubles the set. One of synthesis adds ``round`` epochs, the paper's n_max.
+    All ``labelled`` epochs of group B are labelled first, and each class is then cut to ``each``.
+    A Jacobian round doubles the set. A round of synthesis adds ``round`` epochs, the paper's n_max.
     """
 
     method: str

@@ -1,23 +1,33 @@
-"""The paper's settings for each paradigm, our three sizes of it, and how subjects are divided."""
+"""The paper's settings for each paradigm, the sizes of a run, and how subjects are divided."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from foolmeter.core.samples import Samples
 from foolmeter.core.streams import stream
 from foolmeter.data.splits import POOL_SHARE, TEST_SHARE, shuffled, split_share
+from foolmeter.papers.eeg.published import NETWORKS
 
 JACOBIAN_STEP, BISECTIONS, ROUNDS = 0.5, 10, 2
 VALIDATION_SHARE = 0.25
 MOST_DIVISIONS = 120
+# Group B needs more epochs than S0, because the classes are balanced by discarding some.
+GROUP_B_SURPLUS = 1.25
+# Repeats are added until the main claim's 95% interval reaches no further than this either way.
+WANTED_PRECISION = 0.015
 
 
 @dataclass(frozen=True)
 class Paradigm:
-    """``spread`` is the paper's q. ``repeats`` is for each division of the multi-division part."""
+    """The paper's settings for one kind of EEG.
+
+    ``attackers`` is the number of subjects in group B, and ``spread`` is the paper's q. ``repeats``
+    is the number of runs of each division in the multi-division experiment.
+    """
 
     title: str
     attackers: int
@@ -36,33 +46,80 @@ PARADIGMS = {
 
 @dataclass(frozen=True)
 class Size:
-    """The defaults are the paper's. ``first`` is the size of S0, and ``curve_first`` that for
-    Fig. 1, whose set then doubles ``doublings`` times. Early stopping counts in passes.
+    """How much of the paper's work is done. The defaults are the paper's own.
+
+    Attributes:
+        repeats: The repeats of the one-division experiment.
+        most_repeats: More are added, up to this many, while the main claim is imprecise.
+        redivides: Whether each target of that experiment has a division of its own, which makes
+            the targets independent of one another.
+        divisions: The divisions of the multi-division experiment, or None for all of them.
+        passes: The most passes over the data in any training.
+        patience: The passes without a gain after which a substitute's training stops.
+        target_patience: The same for a target.
+        first: The size of S0 in the one-division experiment.
+        curve_first: The size of S0 in Fig. 1.
+        doublings: How many times Fig. 1 doubles that set.
+        curve_repeats: The repeats for which Fig. 1 is measured.
+        curve_networks: The architectures for which it is measured.
+        substitute_repeats: The repeats that ``substitute`` attacks, or None for all of them.
+        most_epochs: The most epochs that are used of a data set.
     """
 
     repeats: int = 5
+    most_repeats: int = 0
+    redivides: bool = False
     divisions: int | None = None
     passes: int = 1000
     patience: int = 160
+    target_patience: int = 160
     first: int = 400
     curve_first: int = 200
-    curve_repeats: int = 5
     doublings: int = 5
+    curve_repeats: int = 5
+    curve_networks: tuple[str, ...] = tuple(NETWORKS)
+    substitute_repeats: int | None = None
     most_epochs: int | None = None
 
 
 SIZES = {
     "smoke": Size(
-        1, 1, 12, 12, first=24, curve_first=24, curve_repeats=1, doublings=2, most_epochs=200
+        repeats=1,
+        divisions=1,
+        passes=12,
+        patience=12,
+        target_patience=12,
+        first=24,
+        curve_first=24,
+        doublings=2,
+        curve_repeats=1,
+        most_epochs=200,
     ),
-    "small": Size(1, 2, patience=15, curve_repeats=1, doublings=3),
+    "small": Size(
+        most_repeats=10,
+        redivides=True,
+        divisions=0,
+        patience=15,
+        target_patience=25,
+        doublings=3,
+        curve_repeats=1,
+        curve_networks=("eegnet", "shallow"),
+        substitute_repeats=1,
+    ),
     "full": Size(),
 }
 
 
 @dataclass(frozen=True)
 class DataSet:
-    """``file`` is the preprocessed data, in the study's folder. ``key`` covers its labels too."""
+    """A preprocessed data set, which lies at ``file`` in the reproduction's folder.
+
+    Attributes:
+        key: A key of its epochs and labels.
+        by_time: Whether each subject's last epochs are the test set, in place of a random share.
+        group_a: The subjects that the targets train on, if the user has fixed them.
+        attackers: The number of subjects in group B, if it is not the paper's.
+    """
 
     name: str
     paradigm: str
@@ -70,6 +127,21 @@ class DataSet:
     key: str
     subjects: tuple[str, ...]
     by_time: bool
+    group_a: tuple[str, ...] = ()
+    attackers: int | None = None
+
+    @property
+    def group_b_size(self) -> int:
+        return min(self.attackers or PARADIGMS[self.paradigm].attackers, len(self.subjects) // 2)
+
+
+def attackers_for(data: DataSet, epochs: int, size: Size) -> int:
+    """Return the paper's number of subjects for group B, or as many more as S0 needs.
+
+    It adds no subject that would give group B more than a third of them.
+    """
+    needed = math.ceil(GROUP_B_SURPLUS * size.first * len(data.subjects) / epochs)
+    return max(PARADIGMS[data.paradigm].attackers, min(needed, len(data.subjects) // 3))
 
 
 @dataclass(frozen=True)
@@ -82,7 +154,10 @@ class Trial:
     group_b: tuple[str, ...]
 
     def parts(self, data: Samples, seed: int) -> tuple[Samples, Samples, Samples]:
-        """Group A's training and test epochs, and group B. Without subjects, B is a share."""
+        """Return group A's training epochs, its test epochs, and group B.
+
+        Without subjects, group B is a random share of the epochs.
+        """
         rng = stream(seed, "division", self.division)
         if self.group_b and data.subjects is not None:
             in_b = np.isin(data.subjects, self.group_b)
@@ -91,31 +166,37 @@ class Trial:
             a, b = split_share(data, POOL_SHARE, rng)
         if not self.data.by_time:
             return *split_share(a, TEST_SHARE, stream(seed, "test", self.division, self.repeat)), b
-        late, people = (
-            np.zeros(len(a), bool),
-            np.zeros(len(a)) if a.subjects is None else a.subjects,
-        )
+        late = np.zeros(len(a), bool)
+        people = np.zeros(len(a)) if a.subjects is None else a.subjects
         for subject in np.unique(people):
             own = np.flatnonzero(people == subject)
             late[own[-math.ceil(TEST_SHARE * len(own)) :]] = True
         return a.take(np.flatnonzero(~late)), a.take(np.flatnonzero(late)), b
 
 
-def trials(data: DataSet, size: Size, seed: int) -> dict[str, list[Trial]]:
-    """Those of the ``one``-division and ``multi``-division experiments.
+def trials(data: DataSet, size: Size, seed: int) -> Iterator[tuple[str, Trial, str]]:
+    """Yield each target's experiment ("one" or "multi"), its trial and its architecture."""
+    groups = _groups_b(data, seed)
+    for number, (repeat, network) in enumerate(product(range(size.repeats), NETWORKS)):
+        division = number if size.redivides else 0
+        yield "one", Trial(data, division, repeat, groups[division % len(groups)]), network
+    # A reduced size takes the divisions that follow the one-division experiment's.
+    count = len(groups) if len(groups) > 1 else 1 + (size.divisions or size.repeats)
+    divisions = [*range(1, count), 0][: size.divisions]
+    repeats = PARADIGMS[data.paradigm].repeats if size.divisions is None else 1
+    for division, repeat, network in product(divisions, range(repeats), NETWORKS):
+        yield "multi", Trial(data, division, repeat, groups[division % len(groups)]), network
 
-    The divisions are in random order. A reduced size takes those after the one-division's own.
-    """
-    paradigm, rng = PARADIGMS[data.paradigm], stream(seed, "divisions")
-    groups: list[tuple[str, ...]] = [()] * (size.divisions or size.repeats)
-    if (count := min(paradigm.attackers, len(data.subjects) // 2)) > 0:
-        groups = list(combinations(data.subjects, count))
-        groups = [groups[number] for number in shuffled(len(groups), rng)[:MOST_DIVISIONS]]
-    else:
-        groups.append(())
-    numbers = [*range(1, len(groups)), 0][: size.divisions]
-    repeats = paradigm.repeats if size.divisions is None else 1
-    return {
-        "one": [Trial(data, 0, repeat, groups[0]) for repeat in range(size.repeats)],
-        "multi": [Trial(data, n, repeat, groups[n]) for n in numbers for repeat in range(repeats)],
-    }
+
+def _groups_b(data: DataSet, seed: int) -> list[tuple[str, ...]]:
+    """Return the subjects of group B in each division, in random order."""
+    if data.group_a:
+        return [tuple(one for one in data.subjects if one not in data.group_a)]
+    people, count, rng = data.subjects, data.group_b_size, stream(seed, "divisions")
+    if math.comb(len(people), count) <= MOST_DIVISIONS:
+        groups = list(combinations(people, count))
+        return [groups[number] for number in shuffled(len(groups), rng)]
+    drawn: dict[tuple[str, ...], None] = {}
+    while len(drawn) < MOST_DIVISIONS:
+        drawn[tuple(people[one] for one in sorted(shuffled(len(people), rng)[:count]))] = None
+    return list(drawn)

@@ -1,4 +1,4 @@
-"""From ``--data`` to preprocessed data sets in the study's folder."""
+"""Read each ``--data``, standardise it, and store it in the reproduction's folder."""
 
 import os
 import re
@@ -23,8 +23,9 @@ from foolmeter.data.originals.graz import GRAZ
 from foolmeter.data.originals.kaggle import KAGGLE
 from foolmeter.data.simulated_eeg import simulate_eeg
 from foolmeter.data.splits import spread_over_classes
+from foolmeter.options import parsers
 from foolmeter.options.data import Preparation
-from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, DataSet
+from foolmeter.papers.eeg.protocol import PARADIGMS, SIZES, DataSet, attackers_for
 from foolmeter.papers.study import Study
 
 ORIGINALS = {"p300": EPFL, "ern": KAGGLE, "mi": GRAZ}
@@ -45,16 +46,23 @@ P300_UNIT, P300_CLIP = 10, 5
 
 @dataclass(frozen=True)
 class _Source:
+    """A data set as it was read.
+
+    ``original`` says that it is one of the paper's own sets, and ``absent`` names the subjects of
+    that set that were not found. ``group_a`` names the subjects that the user gave to the targets.
+    """
+
     data: Samples
     paradigm: str
     original: bool = False
     absent: tuple[str, ...] = ()
+    group_a: tuple[str, ...] = ()
 
 
 def prepare_sets(
     study: Study, specs: tuple[Any, ...], how: Preparation, standardise: str, split: str
 ) -> dict[DataSet, Record]:
-    """Each set, with what the page says of it."""
+    """Return each data set, with the description that the report gives of it."""
     published = look_up({"subject": False, "published": True}, standardise, "standardisation")
     by_time = look_up({"random": False, "time": True}, split, "split")
     if not specs and study.size != "smoke":
@@ -70,13 +78,16 @@ def prepare_sets(
             people = () if data.subjects is None else tuple(dict.fromkeys(data.subjects.tolist()))
             twins = sum(known.name.partition(" #")[0] == data.name for known in sets)
             name = f"{data.name} #{twins + 1}" if twins else data.name
-            one = DataSet(name, source.paradigm, file, key, people, by_time)
+            one = DataSet(name, source.paradigm, file, key, people, by_time, source.group_a)
+            if people and not source.original:
+                count = attackers_for(one, len(data), SIZES[study.size])
+                one = replace(one, attackers=count)
             sets[one] = _described(one, data, source)
     return sets
 
 
 def _sources(spec: Any, size: str, how: Preparation, published: bool) -> Iterator[_Source]:
-    """``spec`` may begin with its paradigm, as in ``p300=``. Otherwise its name is the clue."""
+    """Read one ``--data``, which may be written ``PARADIGM=PATH@SUBJECTS``."""
     if not isinstance(spec, str | os.PathLike):
         yield _Source(load_data(spec, how), "other")
         return
@@ -84,6 +95,30 @@ def _sources(spec: Any, size: str, how: Preparation, published: bool) -> Iterato
     stated, text = (
         (stated.lower(), rest) if stated.lower() in PARADIGMS and rest else ("", os.fspath(spec))
     )
+    path, _, subjects = text.rpartition("@")
+    if Path(text).expanduser().exists() or not (
+        path.startswith("simulated:") or (path and Path(path).expanduser().exists())
+    ):
+        path, subjects = text, ""
+    for source in _read(path, stated, size, how, published):
+        yield _with_group_a(source, parsers.names("data", subjects)) if subjects else source
+
+
+def _with_group_a(source: _Source, wanted: tuple[str, ...]) -> _Source:
+    data = source.data
+    people = [] if data.subjects is None else list(dict.fromkeys(data.subjects.tolist()))
+    if not (wanted and set(wanted) < set(people)):
+        raise InputError(
+            f"@{','.join(wanted)} must name some of the subjects of {data.name}, and leave others "
+            f"for the attacker. Its subjects are: {listed(people) if people else 'not known'}."
+        )
+    return replace(source, group_a=wanted)
+
+
+def _read(
+    text: str, stated: str, size: str, how: Preparation, published: bool
+) -> Iterator[_Source]:
+    """Read the sets at a path. Unless it is ``stated``, the paradigm follows from a set's name."""
     if text.startswith("simulated:"):
         yield _simulated(text.removeprefix("simulated:").lower(), size)
         return
@@ -116,7 +151,9 @@ def _paradigm(name: str) -> str | None:
 
 
 def _simulated(paradigm: str, size: str) -> _Source:
-    kind = look_up({"p300": "p300", "ern": "ern", "mi": "motor"}, paradigm, "simulated paradigm")
+    # A smoke run trains too briefly to learn an ERN that is as faint as a real one.
+    kinds = {"p300": "p300", "ern": "ern" if size == "smoke" else "weak-ern", "mi": "motor"}
+    kind = look_up(kinds, paradigm, "simulated paradigm")
     arrays = simulate_eeg(kind, *((4, 50, 4) if size == "smoke" else (8, 340, 16)))
     return _Source(
         replace(load_data(arrays), name=f"simulated {PARADIGMS[paradigm].title}"), paradigm
@@ -129,7 +166,7 @@ def _checked(data: Samples, study: Study) -> Samples:
     if len(data) < FEWEST_EPOCHS:
         raise InputError(f"{data.name} has {len(data)} epochs, and {FEWEST_EPOCHS} are the fewest.")
     if (most := SIZES[study.size].most_epochs) is not None and len(data) > most:
-        # Alike from each subject, or a group B of a brief recording would be left with nothing.
+        # Every subject keeps as many, so that a brief recording can still serve as group B.
         people, rng = data.subjects, stream(study.seed, "some")
         groups = (
             [np.arange(len(data))]
@@ -146,7 +183,7 @@ def _checked(data: Samples, study: Study) -> Samples:
 
 
 def _standardised(data: Samples, source: _Source, published: bool) -> Samples:
-    """One mean and one deviation for each subject, so that eps is in standard deviations."""
+    """Scale each subject to a mean of 0 and a deviation of 1, so that eps is in deviations."""
     x, own = data.read(np.arange(len(data))).numpy(), published and source.original
     people = np.zeros(len(x)) if data.subjects is None else data.subjects
     if own and source.paradigm == "p300":
@@ -168,11 +205,12 @@ def _described(one: DataSet, data: Samples, source: _Source) -> Record:
         origin = "None of the paper's sets. It is given the settings for ERN."
     else:
         origin = f"It stands in for the paper's {paradigm.title} set."
-    people = (
-        f"{len(one.subjects)} subjects"
-        if len(one.subjects) > 1
-        else "no separate subjects, so group B is a random fifth"
-    )
+    if one.group_a:
+        people = f"{len(one.subjects)} subjects, of whom group A is {listed(one.group_a)}"
+    elif len(one.subjects) > 1:
+        people = f"{len(one.subjects)} subjects, {one.group_b_size} of them in group B"
+    else:
+        people = "no separate subjects, so group B is a random fifth"
     account = (
         f"{'Simulated. ' * data.simulated}{origin} {len(data):,} epochs of "
         f"{shape_text(data.shape)}, {len(data.classes)} classes, {people}; eps {paradigm.eps:g}."

@@ -1,4 +1,4 @@
-"""Table I, with our own attack and two baselines that the paper lacks."""
+"""The paper's Table I, with foolmeter's own attack and two baselines that the paper lacks."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -15,13 +15,15 @@ FIGURES = ("accuracy", "balanced_accuracy")
 
 
 def select(measurements: list[Record], **wanted: object) -> list[Record]:
+    """Return the measurements that have the ``wanted`` values."""
     return [one for one in measurements if all(one[key] == wanted[key] for key in wanted)]
 
 
 def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
-    """One table for each experiment and data set."""
+    """Yield one table for each data set in each experiment that was run."""
     for experiment, data in product(("one", "multi"), sets):
-        own = select(measurements, experiment=experiment, data=data["name"])
+        if not (own := select(measurements, experiment=experiment, data=data["name"])):
+            continue
         rows = [one for target in NETWORKS for one in _rows(select(own, target=target))]
         sizes = [(one["labelled"], one["first"]) for one in own if "first" in one]
         runs = len(select(own, method="clean")) // len(NETWORKS)
@@ -35,6 +37,8 @@ def table_i(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
                 f"keep {first:,.0f} as S0, and make as many further queries; substitute has "
                 f"{2 * first:,.0f} in all."
             )
+        if (few := len(select(own, method="substitute")) // len(NETWORKS)) < runs:
+            caption += f" The row of substitute has only the first {few} of the runs."
         marked = data["name"] + " (simulated)" * (
             data["simulated"] and "simulated" not in data["name"]
         )

@@ -1,20 +1,21 @@
-"""The paper's claims, each judged on paired images."""
+"""The WGAP paper's claims. Each is judged on paired differences, with one for each image."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from foolmeter.core.records import Record
-from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Claim
+from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Hypothesis
 from foolmeter.papers.wgap.grid import PRGF, ImageGrid, Outcome
-from foolmeter.papers.wgap.protocol import MODELS, PAPER_QUERIES
+from foolmeter.papers.wgap.protocol import FIRST_MODEL, PAPER_QUERIES
 
-PLAIN, DEFENDED = tuple(MODELS), ("jpeg", "randomization", "denoiser")
+# PLAIN stands for every undefended model.
+PLAIN, DEFENDED = None, ("jpeg", "randomization", "denoiser")
 J1 = "WGAP-J1(ε1)"
 RATIO = "Fooling ratio of {} less that of {}"
 
-# The text; the row that should fool more, and the other; the columns; the paper's difference.
-DUELS = [
+# Each has its text, the row that should fool more, the other row, the columns, and the paper's gap.
+COMPARISONS = [
     ("WGAP fools undefended models more than GAP", J1, "GAP", PLAIN, "+11.9"),
     ("WGAP fools them more than GAP(ε) of the same budget", J1, "GAP(ε1)", PLAIN, "+7.5"),
     ("The finest scale is stronger than the coarsest", J1, "WGAP-J3(ε1)", PLAIN, "+26.6"),
@@ -23,7 +24,7 @@ DUELS = [
     ("Behind ComDefend, WGAP beats GAP", J1, "GAP", ("comdefend",), "+37.0"),
     ("Behind ComDefend, WGAP beats P-RGF's replayed images", J1, PRGF, ("comdefend",), "+40.8"),
 ]
-ADDED_DUELS = [
+OUR_COMPARISONS = [
     ("At equal distortion, WGAP beats GAP(ε)", f"{J1}, rescaled", "GAP(ε1), rescaled"),
     (
         "At equal distortion, the finest wavelet level beats pixel space",
@@ -41,44 +42,48 @@ def _fooled(outcome: Outcome) -> np.ndarray:
 
 
 def _difference(
-    claim: Claim,
+    claim: Hypothesis,
     first: Sequence[Outcome | None],
     second: Sequence[Outcome | None] = (),
     measure: Measure = _fooled,
     obstacle: str | None = None,
 ) -> Record:
-    """Each image's mean over the first outcomes, less that over any second ones."""
+    """Judge each image's mean over the ``first`` outcomes, less its mean over any ``second``."""
     if len(known := [one for one in (*first, *second) if one]) < len(first) + len(second):
         return claim.judged([], CELL_FAILED)
     count = min(len(one.after) for one in known)
     values = np.stack([measure(one)[:count] for one in known])
     gains = values[: len(first)].mean(0) - (values[len(first) :].mean(0) if second else 0)
     obstacle = obstacle if all(one.levelled for one in known) else NOT_LEVELLED
-    return claim.judged(gains, obstacle, coarse=measure is _fooled)
+    return claim.judged(gains, obstacle, binary=measure is _fooled)
 
 
 def claims(grid: ImageGrid) -> Iterator[Record]:
-    def outcomes(row: str, columns: Sequence[str]) -> list[Outcome | None]:
-        return [grid.outcome(row, column) for column in columns]
+    """Yield the verdict on each of the paper's claims, and then on our own questions."""
 
-    for text, first, second, columns, paper in DUELS:
-        claim = Claim(text, RATIO.format(first, second), paper)
+    def outcomes(row: str, columns: Sequence[str] | None) -> list[Outcome | None]:
+        return [grid.outcome(row, column) for column in columns or grid.study.models]
+
+    for text, first, second, columns, paper in COMPARISONS:
+        claim = Hypothesis(text, RATIO.format(first, second), paper)
         yield _difference(claim, outcomes(first, columns), outcomes(second, columns))
     yield _early_layers(grid)
     cap, searches = grid.study.settings.queries, outcomes(PRGF, PLAIN)
     yield _difference(
-        Claim("P-RGF distorts less than WGAP", f"Relative L2 of {J1} less that of P-RGF", "+2.8"),
-        outcomes(J1, PLAIN[:1]),
+        Hypothesis(
+            "P-RGF distorts less than WGAP", f"Relative L2 of {J1} less that of P-RGF", "+2.8"
+        ),
+        outcomes(J1, [FIRST_MODEL]),
         searches[:1],
         lambda one: one.sizes["relative_l2"],
     )
     yield _difference(
-        Claim("P-RGF fools nearly every image", "Its fooling ratio", "98.8", bound=0.9),
+        Hypothesis("P-RGF fools nearly every image", "Its fooling ratio", "98.8", bound=0.9),
         searches,
         obstacle=None if cap >= PAPER_QUERIES else "it had far fewer queries than in the paper",
     )
     yield _difference(
-        Claim(
+        Hypothesis(
             "Defences make P-RGF spend more queries",
             "Share of the cap spent behind JPEG and Randomization, less that without",
             "+13.2",
@@ -87,16 +92,16 @@ def claims(grid: ImageGrid) -> Iterator[Record]:
         searches[:1],
         lambda one: one.queries / cap,
     )
-    yield _speed(searches[0], grid.outcome(J1, PLAIN[0]))
-    for text, first, second in ADDED_DUELS:
-        claim = Claim(text, RATIO.format(first, second), ours=True)
+    yield _speed(searches[0], grid.outcome(J1, FIRST_MODEL))
+    for text, first, second in OUR_COMPARISONS:
+        claim = Hypothesis(text, RATIO.format(first, second), ours=True)
         yield _difference(claim, outcomes(first, PLAIN), outcomes(second, PLAIN))
 
 
 def _early_layers(grid: ImageGrid) -> Record:
-    """The paper's hypothesis, which it never measures. Only our recipe is held to a distortion."""
+    """Test the paper's explanation, which it never measures, with generators of one distortion."""
     rows = "fast, in level 1", "fast, in pixels"
-    claim = Claim(
+    claim = Hypothesis(
         "Fine wavelet details disrupt early layers more than pixels do",
         "Relative change of early features, {} less {}".format(*rows),
     )
@@ -107,8 +112,8 @@ def _early_layers(grid: ImageGrid) -> Record:
 
 
 def _speed(search: Outcome | None, generator: Outcome | None) -> Record:
-    """A generator's time does not depend on its training."""
-    claim = Claim(
+    """Compare times, for each of P-RGF's batches. They do not depend on how training went."""
+    claim = Hypothesis(
         "WGAP takes a fraction of P-RGF's time",
         "Its time, as a share of P-RGF's",
         bound=0.5,
@@ -118,4 +123,4 @@ def _speed(search: Outcome | None, generator: Outcome | None) -> Record:
         return claim.judged([], CELL_FAILED)
     record = claim.judged(generator.seconds.mean() / search.seconds)
     figures = {name: record[name] for name in ("estimate", "interval")}
-    return record | dict.fromkeys(figures) | {"seconds": figures}
+    return record | dict.fromkeys(figures) | {"seconds": figures, "unit": "batches"}

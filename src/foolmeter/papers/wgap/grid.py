@@ -1,7 +1,8 @@
-"""The image grid: which cells there are, and each image's outcome in each."""
+"""Declare the cells of the WGAP reproduction, and read each image's outcome from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -11,23 +12,32 @@ from foolmeter.papers.grid import Grid
 from foolmeter.papers.wgap import cells, training
 from foolmeter.papers.wgap.protocol import (
     ADDED,
-    COLUMNS,
     DEFENCES,
     EQUAL,
-    EQUAL_COLUMNS,
-    MODELS,
+    EQUAL_L2,
+    FIRST_MODEL,
     PUBLISHED,
-    SEARCHED,
+    SURROGATE,
     Method,
 )
-from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
+from foolmeter.papers.wgap.study import ImageStudy
 
-PRGF = "P-RGF"
+PRGF, CLEAN = "P-RGF", ""
+NOT_PLOTTED = ("fast, in pixels", "fast, in level 1")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One row's images before one column's model. ``sizes`` has each image's distortion."""
+    """How one model answered one method's images. Each array has a value for each image.
+
+    Attributes:
+        before: The model's label for the clean image.
+        after: Its label for the perturbed one.
+        sizes: The distortion, by each measure in `cells.DISTORTIONS`.
+        queries: The queries that the method spent.
+        seconds: The mean processor time for an image, in each cell that made some of them.
+        levelled: Whether every training behind the method and the model had levelled off.
+    """
 
     before: np.ndarray
     after: np.ndarray
@@ -42,45 +52,52 @@ class Outcome:
 
 
 class ImageGrid(Grid):
-    """Declares every cell on being made. Once it has run, `outcome` is None where one failed."""
+    """The cells of the tables, in which a row is a method and a column is a model or a defence.
+
+    Attributes:
+        columns: The columns of Table 1.
+        searched_columns: Those that P-RGF queries. ComDefend is only shown its finished images.
+        equal_columns: Those on which methods are compared at equal distortion.
+        rows: The methods of Table 1.
+        curves: For each plotted method, its rows in order of rising distortion.
+        methods: The method of every row but P-RGF's.
+        made: The cells that hold each row's images.
+        pairs: Every row and column that has an outcome.
+    """
 
     study: ImageStudy
 
     def __init__(self, study: ImageStudy) -> None:
         super().__init__(study)
+        self.columns = (*study.models, *DEFENCES)
+        self.searched_columns, self.equal_columns = self.columns[:-1], (*study.models, "jpeg")
         self.rows = {name: PUBLISHED[name] for name in study.settings.rows} | ADDED
         self.methods = self.rows | EQUAL
-        self._needs = {column: self._model_cells(column) for column in (*COLUMNS, SURROGATE)}
+        self.curves = {name: self._curve(name) for name in EQUAL if name not in NOT_PLOTTED}
+        self._needs = {column: self._model_cells(column) for column in (*self.columns, SURROGATE)}
         self.made = {name: [self._perturbed(name, one)] for name, one in self.methods.items()}
-        self._searches = {column: self._searched(column) for column in SEARCHED}
-        self.made[PRGF] = self._searches["inception"]
-        wanted = [(row, column) for row in ("", *self.rows) for column in COLUMNS]
-        wanted += [(row, column) for row in EQUAL for column in EQUAL_COLUMNS]
-        self._answers = {pair: self._asked(*pair) for pair in [*wanted, (PRGF, "comdefend")]}
-        self._layers = {
-            row: self.add(
-                study.name("layers", self.made[row]),
-                f"{row}, early layers",
-                partial(cells.disturbance, self.made[row][0]),
-                *self.made[row],
-                *self._needs["inception"],
-            )
-            for row in EQUAL
+        self._searches = {column: self._searched(column) for column in self.searched_columns}
+        self.made[PRGF] = self._searches[FIRST_MODEL]
+        self.pairs = [
+            (row, column)
+            for row in self.made
+            for column in (self.columns if row in (*self.rows, PRGF) else self.equal_columns)
+        ]
+        self._answers = {
+            (row, column): self._asked(row, column)
+            for row, column in [*product([CLEAN], self.columns), *self.pairs]
+            if not (row == PRGF and column in self.searched_columns)
         }
+        self._layers = {row: self._early_layers(row) for row in EQUAL}
 
     def title(self, column: str) -> str:
-        if column in DEFENCES:
-            return DEFENCES[column]
-        return (
-            MODELS[column][0]
-            if self.study.settings.pretrained
-            else f"CNN {COLUMNS.index(column) + 1}"
-        )
+        return DEFENCES.get(column) or self.study.titles[column]
 
     def outcome(self, row: str, column: str) -> Outcome | None:
-        searched = row == PRGF and column in SEARCHED
+        """Return the outcome of a row in a column, or None if a cell that it needs failed."""
+        searched = row == PRGF and column in self.searched_columns
         made = [self[name] for name in (self._searches[column] if searched else self.made[row])]
-        answers = [] if searched else [self[self._answers[one, column]] for one in ("", row)]
+        answers = [] if searched else [self[self._answers[one, column]] for one in (CLEAN, row)]
         if None in made or None in answers:
             return None
         parts: list[Record] = [one for one in made if one]
@@ -88,20 +105,20 @@ class ImageGrid(Grid):
         def joined(name: str) -> np.ndarray:
             return np.concatenate([part.get(name, [0] * len(part["rms"])) for part in parts])
 
-        before, after = [one["labels"] for one in answers if one] or map(
-            joined, ("before", "after")
-        )
+        labels = [one["labels"] for one in answers if one]
+        before, after = labels or (joined("before"), joined("after"))
+        defended = all((self[one] or {}).get("levelled", True) for one in self._needs[column])
         return Outcome(
             np.array(before[: len(after)]),
             np.array(after),
             {name: joined(name) for name in cells.DISTORTIONS},
             joined("queries"),
-            np.concatenate([[part["seconds"]["image"]] * len(part["rms"]) for part in parts]),
-            self.levelled(row)
-            and all((self[one] or {}).get("levelled", True) for one in self._needs[column]),
+            np.array([part["seconds"]["image"] for part in parts]),
+            self.levelled(row) and defended,
         )
 
     def training(self, row: str) -> Record | None:
+        """Return the ``steps`` and ``levelled`` of a row's generator, if it has one."""
         method = self.methods.get(row)
         return self[self.study.generator_name(method)] if method and method.recipe else None
 
@@ -109,57 +126,61 @@ class ImageGrid(Grid):
         return bool((self.training(row) or {}).get("levelled", True))
 
     def early_change(self, row: str) -> np.ndarray | None:
+        """Return how much a row's images change the first model's early features."""
         return None if (record := self[self._layers[row]]) is None else np.array(record["change"])
 
+    def _curve(self, name: str) -> list[str]:
+        """Add a row for each distortion at which a method is plotted, and return their names."""
+        rows = {
+            name if size == EQUAL_L2 else f"{name}, at {size:.1%}": size
+            for size in self.study.settings.plotted
+        }
+        self.methods |= {row: replace(EQUAL[name], relative_l2=size) for row, size in rows.items()}
+        return list(rows)
+
     def _model_cells(self, column: str) -> list[str]:
-        study, role, needs = self.study, "inception" if column in DEFENCES else column, []
-        if not study.settings.pretrained:
-            work = partial(training.train_stand_in, role)
-            needs = [
-                self.add(study.stand_in_name(role), f"The stand-in for {role}", work, weight=9)
-            ]
-        if column in DEFENCES and column in TRAINED:
-            name, work = study.defence_name(column), partial(training.train_defence, column)
-            return [self.add(name, f"Training {DEFENCES[column]}", work, *needs, weight=5)]
+        """Add the cells that train a column's model, and return those that it must wait for."""
+        study, role, needs = self.study, FIRST_MODEL if column in DEFENCES else column, []
+        if study.specs[role] is None:
+            work = partial(training.train_cnn, role)
+            needs = [self.add(study.key(role), f"Training {self.title(role)}", work, priority=9)]
+        if column in TRAINED:
+            title, work = f"Training {DEFENCES[column]}", partial(training.train_defence, column)
+            return [self.add(study.key(column), title, work, *needs, priority=5)]
         return needs
 
     def _perturbed(self, row: str, method: Method) -> str:
         study, needs = self.study, []
         if method.recipe is not None:
             name, work = study.generator_name(method), partial(training.train_generator, method)
-            weight = 8 - (method.level or 0)
-            needs = [
-                self.add(name, f"Training {row}", work, *self._needs["inception"], weight=weight)
-            ]
-        name = study.name("images", method, needs, study.keys[1])
-        return self.add(
-            name, f"{row}, its images", partial(cells.perturb, method), *needs, weight=2
-        )
+            model, priority = self._needs[FIRST_MODEL], 8 - (method.level or 0)
+            needs = [self.add(name, f"Training {row}", work, *model, priority=priority)]
+        name = study.name("images", method, needs, study.keys["tested"])
+        work = partial(cells.perturb, method)
+        return self.add(name, f"{row}, its images", work, *needs, priority=2)
 
     def _searched(self, column: str) -> list[str]:
-        study, size = self.study, self.study.settings
-        needs = self._needs[column] + self._needs[SURROGATE]
-        return [
-            self.add(
-                study.name(
-                    "search",
-                    column,
-                    needs,
-                    study.surrogate_key,
-                    study.keys[1],
-                    number,
-                    size.queries,
-                ),
-                f"P-RGF on {self.title(column)}, image {number}",
-                partial(cells.search, column, number),
-                *needs,
-                weight=1,
+        study, size, names = self.study, self.study.settings, []
+        needs, images = self._needs[column] + self._needs[SURROGATE], range(len(study.tested))
+        keys = study.key(column), study.key(SURROGATE), study.keys["tested"], size.queries
+        for start in images[: size.searched : size.searched_at_once]:
+            rows = images[start : min(start + size.searched_at_once, size.searched)]
+            title = f"P-RGF on {self.title(column)}, from image {start}"
+            work = partial(cells.search, column, rows)
+            names.append(
+                self.add(study.name("search", keys, rows), title, work, *needs, priority=1)
             )
-            for number in range(min(size.searched, len(study.tested)))
-        ]
+        return names
 
     def _asked(self, row: str, column: str) -> str:
-        study, made, needs = self.study, self.made.get(row, []), self._needs[column]
-        name = study.name("answers", column, needs, made, study.keys[1], study.settings.votes)
+        study, made = self.study, self.made.get(row, [])
+        keys = study.key(column), study.keys["tested"], study.settings.votes
         title = f"{row or 'Clean images'} before {self.title(column)}"
-        return self.add(name, title, partial(cells.ask, column, made), *needs, *made)
+        work, needs = partial(cells.ask, column, made), self._needs[column]
+        return self.add(study.name("answers", keys, made), title, work, *needs, *made)
+
+    def _early_layers(self, row: str) -> str:
+        (made,), needs = self.made[row], self._needs[FIRST_MODEL]
+        name = self.study.name("layers", made, self.study.key(FIRST_MODEL))
+        work = partial(cells.early_feature_change, made)
+        return self.add(name, f"{row}, early layers", work, made, *needs)

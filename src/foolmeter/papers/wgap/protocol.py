@@ -1,45 +1,47 @@
-"""The rows and columns of the paper's tables, and our three sizes of them."""
+"""The rows and columns of the paper's tables, and the sizes at which they can be run."""
 
 from dataclasses import dataclass, replace
 
 BUDGETS = {1: 0.05, 2: 0.1, 3: 0.25}
-EQUAL_L2 = 0.05
 PAPER_QUERIES = 10_000
-MODELS = {
-    "inception": ("Inception-v3", "timm:inception_v3.tv_in1k"),
-    "resnet": ("ResNet-50", "timm:resnet50.tv_in1k"),
-    "vgg": ("VGG-16", "timm:vgg16.tv_in1k"),
+PAPER_MODELS = {
+    "Inception-v3": "timm:inception_v3.tv_in1k",
+    "ResNet-50": "timm:resnet50.tv_in1k",
+    "VGG-16": "timm:vgg16.tv_in1k",
 }
-# Each stands in front of Inception-v3.
+DEFAULT_SURROGATE = "timm:resnet18.a1_in1k@224"
+# The models' columns are model1, model2 and so on. The generators train on the first, and each
+# defence stands in front of it. SURROGATE is the model whose gradients guide P-RGF.
+FIRST_MODEL, SURROGATE = "model1", "surrogate"
 DEFENCES = {
     "jpeg": "JPEG",
     "randomization": "Randomization",
     "denoiser": "Guided Denoiser",
     "comdefend": "ComDefend",
 }
-COLUMNS = (*MODELS, *DEFENCES)
-SEARCHED = COLUMNS[:-1]
-EQUAL_COLUMNS = (*MODELS, "jpeg")
-STAND_IN_SURROGATE = "timm:resnet18.a1_in1k@224"
+# Methods are compared at this relative L2 distortion, and are plotted at each of those below.
+EQUAL_L2 = 0.05
+PLOTTED_L2 = (0.025, EQUAL_L2, 0.1)
+LARGEST_SMALL_IMAGE = 64
 
 
 @dataclass(frozen=True)
 class Method:
-    """A generator's design, or with no ``recipe`` a control. ``equal`` scales it to `EQUAL_L2`."""
+    """The design of a generator, or a control if it has no ``recipe``.
+
+    With ``relative_l2``, each perturbation is rescaled to that share of its image's norm.
+    """
 
     method: str
     recipe: str | None = None
     level: int | None = None
     budget: float | None = None
     mode: str | None = None
-    equal: bool = False
+    relative_l2: float | None = None
 
 
-def _published() -> dict[str, Method]:
-    rows = {
-        "GAP": Method("gap", "paper", mode="universal"),
-        "GAP, image-dependent": Method("gap", "paper", mode="dependent"),
-    }
+def _table_1() -> dict[str, Method]:
+    rows = {"GAP": Method("gap", "paper", mode="universal")}
     for number, budget in BUDGETS.items():
         rows[f"GAP(ε{number})"] = Method("gap", "paper", budget=budget)
         for level in (1, 2, 3):
@@ -47,38 +49,43 @@ def _published() -> dict[str, Method]:
     return rows
 
 
-PUBLISHED = _published()
+TABLE_1 = _table_1()
+# The paper does not say which of GAP's two modes it ran, so the full size runs both.
+PUBLISHED = TABLE_1 | {"GAP, image-dependent": Method("gap", "paper", mode="dependent")}
 ADDED = {
-    "fast": Method("wgap", "fast", equal=True),
-    "Noise": Method("noise", equal=True),
+    "fast": Method("wgap", "fast", relative_l2=EQUAL_L2),
+    "Noise": Method("noise", relative_l2=EQUAL_L2),
     "No perturbation": Method("none"),
 }
+_RESCALED = ("GAP", "GAP(ε1)", "WGAP-J1(ε1)", "WGAP-J2(ε1)", "WGAP-J3(ε1)")
 EQUAL = {
-    **{
-        f"{name}, rescaled": replace(PUBLISHED[name], equal=True)
-        for name in ("GAP", "GAP(ε1)", "WGAP-J1(ε1)")
-    },
-    "fast, in pixels": Method("gap", "fast", equal=True),
-    "fast, in level 1": Method("wgap", "fast", level=1, equal=True),
+    **{f"{name}, rescaled": replace(TABLE_1[name], relative_l2=EQUAL_L2) for name in _RESCALED},
+    "fast, in pixels": Method("gap", "fast", relative_l2=EQUAL_L2),
+    "fast, in level 1": Method("wgap", "fast", level=1, relative_l2=EQUAL_L2),
     "fast": ADDED["fast"],
     "Noise": ADDED["Noise"],
 }
-REDUCED = (
-    "GAP",
-    "GAP(ε1)",
-    "WGAP-J1(ε1)",
-    "WGAP-J2(ε1)",
-    "WGAP-J3(ε1)",
-    "WGAP-J1(ε2)",
-    "WGAP-J2(ε2)",
-)
+# The rows of Table 1 that the claims and Table 2 need.
+REDUCED = (*_RESCALED, "WGAP-J1(ε2)", "WGAP-J2(ε2)")
 
 
 @dataclass(frozen=True)
 class Size:
-    """``steps`` has the training of each recipe and defence. ``searched`` images undergo P-RGF.
+    """How much of the paper's work is done.
 
-    Without ``pretrained`` models, small CNNs stand in. Randomization is judged by ``votes`` draws.
+    Attributes:
+        rows: The published generators that are trained.
+        side: The side in pixels at which the paper's models are given the images.
+        training_images: The most images that are trained on.
+        images: The most images that are attacked.
+        searched: How many of those P-RGF attacks.
+        queries: P-RGF's cap for each image.
+        steps: The training steps of each recipe and each defence.
+        votes: The draws by which a model that answers at random is judged.
+        plotted: The relative L2 distortions to which the compared methods are rescaled.
+        searched_at_once: The images that P-RGF attacks in one task.
+        most_steps: A published generator that has not levelled off trains on, up to this many.
+        defence_size: The size of the denoiser's and ComDefend's networks.
     """
 
     rows: tuple[str, ...]
@@ -89,7 +96,9 @@ class Size:
     queries: int
     steps: dict[str, int]
     votes: int
-    pretrained: bool = True
+    plotted: tuple[float, ...] = (EQUAL_L2,)
+    searched_at_once: int = 1
+    most_steps: int = 0
     defence_size: str = "small"
 
 
@@ -98,8 +107,20 @@ def _steps(paper: int, fast: int, denoiser: int, comdefend: int) -> dict[str, in
 
 
 SIZES = {
-    "smoke": Size(REDUCED, 48, 40, 8, 3, 30, _steps(2, 10, 4, 10), 1, pretrained=False),
-    "small": Size(REDUCED, 224, 2000, 64, 8, 300, _steps(80, 2000, 1000, 6000), 3),
+    "smoke": Size(REDUCED, 48, 40, 8, 4, 30, _steps(2, 10, 4, 10), 1, PLOTTED_L2[1:], 2),
+    "small": Size(
+        tuple(TABLE_1),
+        32,
+        20_000,
+        1000,
+        100,
+        PAPER_QUERIES,
+        _steps(1000, 2000, 1000, 3000),
+        votes=3,
+        plotted=PLOTTED_L2,
+        searched_at_once=20,
+        most_steps=6000,
+    ),
     "full": Size(
         tuple(PUBLISHED),
         299,
@@ -108,7 +129,10 @@ SIZES = {
         1000,
         PAPER_QUERIES,
         _steps(50_000, 10_000, 150_000, 200_000),
-        9,
+        votes=9,
+        plotted=PLOTTED_L2,
         defence_size="published",
     ),
 }
+# What the small size runs on large images, where no published generator can level off in its time.
+PREVIEW = Size(REDUCED, 224, 2000, 64, 8, 300, _steps(80, 2000, 1000, 6000), votes=3)

@@ -1,6 +1,7 @@
-"""The paper's numbers. Rates and norms are in percent."""
+"""The numbers that the paper reports. Rates and norms are in percent."""
 
-_COLUMNS = ("inception", "resnet", "vgg", "jpeg", "randomization", "denoiser")
+# The three models are Inception-v3, ResNet-50 and VGG-16.
+_COLUMNS = ("model1", "model2", "model3", "jpeg", "randomization", "denoiser")
 _TABLE_1 = {
     "GAP": (69.4, 91.8, 90.3, 13.0, 14.1, 1.8),
     "GAP(ε1)": (84.4, 89.5, 90.8, 10.7, 12.3, 13.4),
@@ -31,4 +32,4 @@ TABLE_2 = {
 # Section 4.2, which gives Inception-v3's success as both 91.1 and 99.1, and two times.
 PRGF_SUCCESS = dict(zip(_COLUMNS, (99.1, 99.6, 97.7, 81.1, 82.3, 89.5), strict=True))
 PRGF_QUERIES = dict(zip(_COLUMNS, (649, 352, 370, 2120, 1816, 1784), strict=True))
-PRGF_SECONDS = {"inception": 15.15}
+PRGF_SECONDS = {"model1": 15.15}

@@ -1,4 +1,4 @@
-"""Tables 1 and 2, section 4.2's comparison, and the one at equal distortion."""
+"""The paper's Tables 1 and 2, its comparison of costs, and our comparison at equal distortion."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from foolmeter.core.records import Record, Rows
 from foolmeter.papers.tables import cell, row, table, timed
 from foolmeter.papers.wgap import published
 from foolmeter.papers.wgap.grid import PRGF, ImageGrid, Outcome
-from foolmeter.papers.wgap.protocol import COLUMNS, EQUAL, EQUAL_COLUMNS, EQUAL_L2, SEARCHED
+from foolmeter.papers.wgap.protocol import EQUAL, EQUAL_L2, FIRST_MODEL
 
 SIZE_HEADS = ("Relative L2", "RMS of 255", "L∞ of 255", "SSIM")
 SPACES = {"gap": "Pixel space", "wgap": "Wavelet space", "noise": "Control"}
@@ -40,23 +40,27 @@ def _is_ours(name: str) -> bool:
 
 
 def table_1(grid: ImageGrid) -> Record:
+    """Return each method's fooling ratio on each model and defence, with its distortion."""
     rows = []
     for name in grid.rows:
-        outcomes = {column: grid.outcome(name, column) for column in COLUMNS}
+        outcomes = {column: grid.outcome(name, column) for column in grid.columns}
         paper = published.TABLE_1.get(name, {})
         rates = [_rate(one, paper.get(column)) for column, one in outcomes.items()]
-        rows.append(row("", _label(grid, name), rates + _sizes(*outcomes.values()), _is_ours(name)))
+        trained = grid.training(name)
+        steps = cell([trained["steps"]] if trained else None, "count")
+        cells = [*rates, *_sizes(*outcomes.values()), steps]
+        rows.append(row("", _label(grid, name), cells, _is_ours(name)))
     caption = (
         f"Fooling ratios on {len(grid.study.tested)} images. The first model is the surrogate, and "
         "each defence stands in front of it. A row's images, and so their distortion, are the same "
-        "in every column. With no perturbation, Randomization shows what it changes by itself. "
-        "† Training had not levelled off."
-    )
-    head = ["Method", *map(grid.title, COLUMNS), *SIZE_HEADS]
+        "in every column. With no perturbation, Randomization shows what it changes by itself."
+    ) + " † Training had not levelled off." * (not all(map(grid.levelled, grid.rows)))
+    head = ["Method", *map(grid.title, grid.columns), *SIZE_HEADS, "Steps"]
     return table("table-1", "Table 1: models and defences", caption, head, rows)
 
 
 def table_2(grid: ImageGrid) -> Record:
+    """Return the fooling ratios behind ComDefend."""
     rows = []
     for name in (*published.TABLE_2, "fast"):
         outcome, (rate, norm) = (
@@ -70,18 +74,18 @@ def table_2(grid: ImageGrid) -> Record:
             row("", _label(grid, name), [count, _rate(outcome, rate), *sizes], _is_ours(name))
         )
     caption = (
-        f"P-RGF's images are those that it made against {grid.title('inception')}, "
-        "replayed with no "
-        "new queries. The paper does not define its L2 norm, and its two middle WGAP headings may "
-        "have been swapped."
+        f"P-RGF's images are those that it made against {grid.title(FIRST_MODEL)}, replayed with "
+        "no new queries. The paper does not define its L2 norm, and its two middle WGAP headings "
+        "may have been swapped."
     )
     head = ["Method", "Images", "Fooling ratio", *SIZE_HEADS]
     return table("table-2", "Table 2: behind ComDefend", caption, head, rows)
 
 
 def costs(grid: ImageGrid, truth: Rows | None, surrogate: str) -> Record:
-    rows, count = [], len(grid.made[PRGF])
-    for column in SEARCHED:
+    """Compare P-RGF with two generators. ``truth`` holds the true labels, if they are known."""
+    rows, count = [], min(grid.study.settings.searched, len(grid.study.tested))
+    for column in grid.searched_columns:
         for name in (PRGF, "WGAP-J1(ε1)", "fast"):
             one, paper = grid.outcome(name, column), name == PRGF
             fooled = right = queries = None
@@ -92,8 +96,8 @@ def costs(grid: ImageGrid, truth: Rows | None, surrogate: str) -> Record:
             seconds = published.PRGF_SECONDS.get(column) if paper else None
             cells = [
                 _mean(fooled),
-                _mean(right, paper=published.PRGF_SUCCESS[column] if paper else None),
-                _mean(queries, "count", published.PRGF_QUERIES[column] if paper else None),
+                _mean(right, paper=published.PRGF_SUCCESS.get(column) if paper else None),
+                _mean(queries, "count", published.PRGF_QUERIES.get(column) if paper else None),
                 timed(
                     None if one is None else float(one.seconds.mean()),
                     [seconds] if seconds else None,
@@ -102,22 +106,24 @@ def costs(grid: ImageGrid, truth: Rows | None, surrogate: str) -> Record:
             rows.append(
                 row(grid.title(column), _label(grid, name), cells + _sizes(one), _is_ours(name))
             )
-    among = "all of them, as there are no labels" if truth is None else "those classified rightly"
+    among = "the images that were classified rightly"
+    if truth is None:
+        among = "all images, because there are no labels that the model has too"
     caption = (
-        f"On the same {count} images. P-RGF_D has at most "
-        f"{grid.study.settings.queries:,} queries an "
-        f"image, and {surrogate} as its surrogate. Success is over {among}, and mean queries over "
-        "the successes. Seconds are processor time; the paper's were on a V100, and it also gives "
-        "209.21."
+        f"On the same {count} images. P-RGF_D has at most {grid.study.settings.queries:,} queries "
+        f"an image, and {surrogate} as its surrogate. Success is over {among}, and mean queries "
+        "are over the successes. Seconds are processor time. The paper's were on a V100, and it "
+        "also gives 209.21."
     )
     head = ["Method", "Fooling ratio", "Success", "Queries", "Seconds an image", *SIZE_HEADS]
     return table("costs", "Section 4.2: success, queries and time", caption, head, rows)
 
 
 def equal_distortion(grid: ImageGrid) -> Record:
+    """Compare wavelet and pixel methods, with every perturbation rescaled to one size."""
     rows = []
     for name, method in EQUAL.items():
-        outcomes = [grid.outcome(name, column) for column in EQUAL_COLUMNS]
+        outcomes = [grid.outcome(name, column) for column in grid.equal_columns]
         space = SPACES[method.method]
         cells = [*map(_rate, outcomes), _mean(grid.early_change(name)), *_sizes(*outcomes)]
         rows.append(row(space, _label(grid, name), cells, _is_ours(name)))
@@ -126,7 +132,7 @@ def equal_distortion(grid: ImageGrid) -> Record:
         "image's norm. The three fast generators have the same loss, width and training. Early "
         "layers are the surrogate's blocks that do the first quarter of its work."
     )
-    head = ["Method", *map(grid.title, EQUAL_COLUMNS), "Change in early layers", *SIZE_HEADS]
+    head = ["Method", *map(grid.title, grid.equal_columns), "Change in early layers", *SIZE_HEADS]
     rows.sort(key=lambda one: list(SPACES.values()).index(one["group"]))
     return table(
         "equal-distortion", "Wavelet against pixel space, at equal distortion", caption, head, rows

@@ -1,4 +1,4 @@
-"""The cells that train: generators, defences, and the smoke size's stand-in models."""
+"""The cells that train networks: generators, defences, and small CNNs to attack."""
 
 from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
 from foolmeter.core.constraints import Constraint
@@ -9,9 +9,10 @@ from foolmeter.data.simulated_images import simulate_images
 from foolmeter.defences import ComDefend, Denoiser
 from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.evaluation.surrogates import as_surrogate
-from foolmeter.papers.study import Made
-from foolmeter.papers.wgap.protocol import MODELS, Method
-from foolmeter.papers.wgap.study import SURROGATE, ImageStudy
+from foolmeter.papers.study import CellResult
+from foolmeter.papers.wgap.levelling import fit_until_level
+from foolmeter.papers.wgap.protocol import EQUAL_L2, FIRST_MODEL, Method
+from foolmeter.papers.wgap.study import ImageStudy
 from foolmeter.runtime.journal import Journal
 from foolmeter.training import defence as defence_training
 from foolmeter.training.classifier import train
@@ -20,51 +21,49 @@ from foolmeter.training.generator_design import Design
 DENOISER_EPS = 8 / GREY_LEVELS
 
 
-def train_stand_in(role: str, study: ImageStudy, journal: Journal) -> Made:
-    seed, out = [*MODELS, SURROGATE].index(role), study.file(study.stand_in_name(role))
-    shapes = simulate_images(256, study.settings.side // 2, seed)
+def train_cnn(role: str, study: ImageStudy, journal: Journal) -> CellResult:
+    """Train a small CNN for a role that was given no model. Each role has its own seed."""
+    seed, out = list(study.specs).index(role), study.file(study.key(role))
+    data = study.labelled or simulate_images(256, study.settings.side // 2, seed)
     train(
-        "cnn",
-        shapes,
-        out,
-        pool_share=0,
-        test_share=0,
-        epochs=10,
-        seed=seed,
-        device=study.device_name,
+        "cnn", data, out, pool_share=0, test_share=0, epochs=10, seed=seed, device=study.device_name
     )
     return {}, {}
 
 
-def train_generator(method: Method, study: ImageStudy, journal: Journal) -> Made:
+def train_generator(method: Method, study: ImageStudy, journal: Journal) -> CellResult:
+    """Train a generator on the first model by its recipe."""
     design = Design(
         method.method, str(method.recipe), method.level, DEFAULT_WAVELET, method.mode, method.budget
     )
     data, out = study.training, study.file(study.generator_name(method))
-    surrogate = as_surrogate(study.checked("inception"), None)
-    generator = fit_generator(
-        design.blueprint(data, data.shape, study.ball),
-        GeneratorTraining(data, [surrogate], study.device, study.seed, None, design.budget),
-        TrainingLength(steps=study.settings.steps[design.recipe]),
-        checkpoint := out.with_suffix(".checkpoint"),
+    surrogate = as_surrogate(study.checked(FIRST_MODEL), None)
+    blueprint = design.blueprint(data, data.shape, study.bound(EQUAL_L2))
+    training = GeneratorTraining(
+        data, [surrogate], study.device, study.seed, paper_budget=design.budget
     )
+    checkpoint = out.with_suffix(".checkpoint")
+    if design.recipe == "paper" and study.settings.most_steps:
+        generator = fit_until_level(study, blueprint, training, checkpoint)
+    else:
+        length = TrainingLength(steps=study.settings.steps[design.recipe])
+        generator = fit_generator(blueprint, training, length, checkpoint)
     generator.training |= {"data": data.name, "surrogates": [surrogate.name]}
     generator.save(out)
     checkpoint.unlink()
     return {name: generator.training[name] for name in ("steps", "levelled")}, {}
 
 
-def train_defence(name: str, study: ImageStudy, journal: Journal) -> Made:
-    data, size, out = study.training, study.settings, study.file(study.defence_name(name))
+def train_defence(name: str, study: ImageStudy, journal: Journal) -> CellResult:
+    """Train ComDefend or the guided denoiser for the first model."""
+    data, size, out = study.training, study.settings, study.file(study.key(name))
     defence = (ComDefend if name == "comdefend" else Denoiser)(size=size.defence_size).spec(data)
-    bound, checkpoint = (
-        Constraint(data.domain, "linf", DENOISER_EPS),
-        out.with_suffix(".checkpoint"),
-    )
+    bound = Constraint(data.domain, "linf", DENOISER_EPS)
+    checkpoint = out.with_suffix(".checkpoint")
     training = DefenceTraining(
         data, bound, TrainingLength(steps=size.steps[name]), study.device, study.seed, checkpoint
     )
-    hardened = defence_training.train_defence(defence, study.checked("inception"), training)
+    hardened = defence_training.train_defence(defence, study.checked(FIRST_MODEL), training)
     hardened.save(out)
     checkpoint.unlink()
     return {figure: hardened.history[figure] for figure in ("steps", "levelled")}, {}
