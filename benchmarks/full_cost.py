@@ -22,12 +22,14 @@ from foolmeter.defences.schedule import DefenceTraining
 from foolmeter.evaluation.surrogates import as_surrogate
 from foolmeter.models.classifier import ARCHITECTURES
 from foolmeter.models.fitting import BATCH, Schedule, fit
+from foolmeter.options.reproduce import ReproduceOptions
 from foolmeter.papers.eeg import protocol as eeg
 from foolmeter.papers.eeg.published import NETWORKS
+from foolmeter.papers.study import Study
 from foolmeter.papers.wgap import protocol as wgap
 from foolmeter.papers.wgap import published
+from foolmeter.papers.wgap.setup import image_study
 from foolmeter.papers.wgap.sources import read_images
-from foolmeter.papers.wgap.study import ImageStudy
 from foolmeter.training import defence as defence_training
 from foolmeter.training.generator_design import Design
 
@@ -47,13 +49,13 @@ def seconds(job):
 
 
 def step_seconds(train, steps):
-    """The difference of two runs leaves out what is only done once."""
+    """Time one step. The difference of two runs leaves out what is only done once."""
     train(1)
     return (seconds(lambda: train(1 + steps)) - seconds(lambda: train(1))) / steps
 
 
 def small_run():
-    """The mean passes up to the best weights, and substitute's seconds for each label."""
+    """Return the mean passes up to the best weights, and substitute's seconds for each label."""
     folder = WORK / "papers/eeg"
     results, passes, pace = json.loads((folder / "results.json").read_text()), [], []
     for one in results["measurements"]:
@@ -93,9 +95,10 @@ def eeg_tasks():
 
 def wgap_tasks():
     size, cpu = wgap.SIZES["full"], torch.device("cpu")
-    data = read_images((data_path("images/eval"),), "full", 0)[0]
-    study = ImageStudy(WORK, "full", 0, "cpu", data, data, ("", ""), None)
-    checked, x, paces = study.checked("inception"), data.read(np.arange(4)), {}
+    images = read_images((data_path("images/eval"),), "full", 0, own_models=False)
+    study = image_study(Study(WORK, "full", 0, "cpu"), images, ReproduceOptions("wgap"))
+    data, first = study.training, wgap.FIRST_MODEL
+    checked, x, paces = study.checked(first), data.read(np.arange(4)), {}
     methods = [*wgap.PUBLISHED.values(), *(m for m in wgap.EQUAL.values() if m.recipe == "fast")]
     for method in methods:
         design = Design(
@@ -105,7 +108,7 @@ def wgap_tasks():
             data, [as_surrogate(checked, None)], cpu, paper_budget=design.budget
         )
         plan, kind = (
-            design.blueprint(data, data.shape, study.ball),
+            design.blueprint(data, data.shape, study.bound(wgap.EQUAL_L2)),
             (method.recipe, method.level, method.mode == "universal"),
         )
         if kind not in paces and method.recipe == "paper":
@@ -123,14 +126,14 @@ def wgap_tasks():
         yield 1, size.steps[name] * hardened.history["seconds"] / 3
         query[name] = seconds(lambda front=hardened.front: front(x[:1]))
     with torch.no_grad():
-        plain = {name: seconds(lambda m=study.model(name): m(x)) / len(x) for name in wgap.MODELS}  # noqa: B008
-    for column in wgap.COLUMNS:
-        each = plain.get(column, plain["inception"]) + query.get(column, 0)
+        plain = {name: seconds(lambda m=study.model(name): m(x)) / len(x) for name in study.models}  # noqa: B008
+    for column in (*study.models, *wgap.DEFENCES):
+        each = plain.get(column, plain[first]) + query.get(column, 0)
         yield (
             len(methods) + 3,
             size.images * each * (size.votes if column == "randomization" else 1),
         )
-        if column in wgap.SEARCHED:
+        if column != "comdefend":
             won = published.PRGF_SUCCESS[column] / 100
             yield (
                 size.searched,

@@ -1,42 +1,54 @@
-"""Run both reproductions at the small size, and write docs/reproductions.md from their results."""
+"""Run the small size of each reproduction, and write its tables and the manual's pictures.
 
-import csv
+``python benchmarks/papers.py eeg`` or ``wgap`` runs one of them. The same command resumes.
+"""
+
 import shutil
+import sys
+import tarfile
 
 from common import HERE, WORK, data_path, record
-from PIL import Image
 
 import foolmeter
-from foolmeter.papers.wgap.reproduction import PICTURES
-from foolmeter.papers.wgap.sources import read_images
 from foolmeter.report import paper_tables
 
-DOCS = HERE.parent / "docs"
-PREFACE = """# Our reproductions
+PICTURES = HERE.parent / "docs/pictures"
+SHOWN = {"eeg": ("1",), "wgap": ("distortion", "4")}
+EEG_REPEATS = 2
 
-`python benchmarks/papers.py` runs both at the small size, and writes this page.
-[Reproducing](reproducing.md) has the protocols, and [Benchmarks](benchmarks.md#the-two-papers) the
-hardware, the data's credits and what we make of the results. Rates are in
-percent, with the paper's in brackets.
-"""
+
+def eeg_options():
+    p300, motor, ssvep = (data_path(f"eeg/{name}.npz") for name in ("p300", "motor2", "ssvep"))
+    return {"data": [f"{p300}@1", "simulated:ern", motor, ssvep], "repeats": EEG_REPEATS}
+
+
+def wgap_options():
+    if not (images := WORK / "papers/cifar").exists():
+        with tarfile.open(data_path("small/cifar.tar.xz")) as archive:
+            archive.extractall(images.parent, filter="data")
+    networks = data_path("small/networks.py")
+    models = [f"{networks}:{name}" for name in ("resnet20", "resnet56", "robust_cifar")]
+    return {"data": images, "model": models, "surrogate": f"{networks}:resnet32"}
 
 
 def markdown(head, rows):
     return ["", *(f"| {' | '.join(cells)} |" for cells in [head, ["---"] * len(head), *rows]), ""]
 
 
-def verdicts(results):
+def verdicts(done):
     rows = [
         [
-            claim["claim"] + " (our question)" * claim["ours"],
-            claim["measure"],
-            claim["published"],
+            claim.claim + " (our question)" * claim.ours,
+            claim.measure,
+            claim.published,
             paper_tables.measured(claim),
-            f"**{claim['verdict']}**" + f": {claim['reason']}" * bool(claim["reason"]),
+            str(claim.n),
+            f"**{claim.verdict}**" + f": {claim.reason}" * bool(claim.reason),
         ]
-        for claim in results["claims"]
+        for claim in done.claims
     ]
-    return markdown(["Claim", "Measure", "Paper", "Ours, with its 95% interval", "Verdict"], rows)
+    head = ["Claim", "Measure", "Paper", "Ours, with its 95% interval", "n", "Verdict"]
+    return markdown(head, rows)
 
 
 def table(one):
@@ -47,56 +59,36 @@ def table(one):
         texts = [(paper_tables.ours(cell), paper_tables.theirs(cell)) for cell in row["cells"]]
         label = f"**{row['label']}**" if row["ours"] else row["label"]
         rows.append([label, *(ours + f" ({theirs})" * bool(theirs) for ours, theirs in texts)])
-    alike = " A row with one figure needs no named substitute." * one["name"].startswith("table-i-")
-    return [f"### {one['title']}", *markdown(one["head"], rows), one["caption"] + alike, ""]
+    return [f"## {one['title']}", *markdown(one["head"], rows), one["caption"], ""]
 
 
-def photo_credits():
-    tested = read_images((data_path("images"),), "small", 0)[1]
-    with data_path("images/attribution.csv").open(encoding="utf-8") as file:
-        about = {row["ImageId"]: row for row in csv.DictReader(file)}
-    shown = [about[tested.source.source.paths[row].stem] for row in tested.rows[:PICTURES]]
-    authors = ", ".join(f"[{one['Author']}]({one['OriginalLandingURL']})" for one in shown)
-    return (
-        f"The photographs are by {authors}, under [CC BY 2.0]({shown[0]['License']}): cropped, "
-        "reduced and perturbed."
-    )
-
-
-def section(done):
-    results, folder = done.results, done.folder
+def write(done):
+    """Write a reproduction's figures and tables to results/, and copy its pictures to the manual."""
+    results, paper = done.results, done.results["paper"]
     lines = [
-        f"## {results['authors']}",
+        f"# The reproduction of {results['authors']}",
         "",
-        paper_tables.headline(results),
+        f"`python benchmarks/papers.py {paper}` writes this file. Rates are in percent, with the "
+        "paper's in brackets.",
+        "",
+        f"{done!r}",
         "",
         results["protocol"],
         "",
+        *(f"- **{data['name']}.** {data['account']}" for data in results["data"]),
+        *verdicts(done),
+        *(line for one in results["tables"] for line in table(one)),
     ]
-    lines += [f"- **{data['name']}.** {data['account']}" for data in results["data"]]
-    lines += verdicts(results) + [line for one in results["tables"] for line in table(one)]
-    for figure in sorted(folder.glob(f"small-{results['id'][:8]}/figure-*.png")):
-        if results["paper"] == "eeg":
-            shutil.copy(figure, DOCS / (name := f"eeg-{figure.name}"))
-        else:
-            Image.open(figure).convert("RGB").save(
-                DOCS / (name := f"wgap-{figure.stem}.jpg"), quality=80
-            )
-        lines += [f"![Fig. {figure.stem[-1]}]({name})", ""]
-    if results["paper"] == "wgap":
-        lines += [photo_credits(), ""]
-    record(
-        f"{results['paper']}_reproduction",
-        {key: results[key] for key in ("tasks", "failures", "seconds", "claims")},
-    )
-    return lines
+    (HERE / "results" / f"{paper}_reproduction.md").write_text("\n".join(lines))
+    kept = ("tasks", "failures", "seconds", "claims")
+    record(f"{paper}_reproduction", {key: results[key] for key in kept})
+    PICTURES.mkdir(exist_ok=True)
+    for name in SHOWN[paper]:
+        figure = done.folder / f"small-{results['id'][:8]}/figure-{name}.png"
+        shutil.copy(figure, PICTURES / f"{paper}-{figure.name}")
 
 
 if __name__ == "__main__":
-    sets = [data_path("eeg/p300.npz"), "simulated:ern", data_path("eeg/motor4.npz")]
-    page = [PREFACE]
-    for paper, data in {"eeg": sets, "wgap": data_path("images")}.items():
-        page += section(
-            foolmeter.reproduce(paper, size="small", data=data, out=WORK / "papers" / paper)
-        )
-    (DOCS / "reproductions.md").write_text("\n".join(page))
+    for paper in sys.argv[1:] or SHOWN:
+        options = {"eeg": eeg_options, "wgap": wgap_options}[paper]()
+        write(foolmeter.reproduce(paper, size="small", out=WORK / "papers" / paper, **options))

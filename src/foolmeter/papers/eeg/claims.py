@@ -12,7 +12,7 @@ from foolmeter.papers.claims import CELL_FAILED, NOT_LEVELLED, Hypothesis
 from foolmeter.papers.eeg.published import TABLE_I
 from foolmeter.papers.eeg.tables import select
 
-RCA, BCA = "accuracy", "balanced_accuracy"
+RCA, BCA, FLIPS = "accuracy", "balanced_accuracy", "flip_rate"
 # A side of a comparison says which measurements it takes, and which figure it reads from each.
 Side = tuple[Callable[[Record], bool], Callable[[Record], float]]
 HARMLESS, FAINT = 0.02, 0.25
@@ -87,6 +87,13 @@ def claims(measurements: list[Record], sets: list[Record]) -> Iterator[Record]:
     )
     yield from _of_table(tabled, every, sets)
     yield from _of_figures(tabled, select(pooled, experiment="curve"))
+    # A flip repairs an epoch that was wrong, so accuracy hides part of an attack's strength.
+    claim = Hypothesis(
+        "Query synthesis flips more answers than the Jacobian method",
+        "Flip rate under synthesis less that under Jacobian",
+        ours=True,
+    )
+    yield _judged(claim, tabled, [], _side("synthesis", FLIPS), _side("jacobian", FLIPS))
     for text, weaker, stronger, measure in (
         ("Synthesised queries add to what S0 teaches", "start", "synthesis", "with S0 alone"),
         ("substitute beats query synthesis", "synthesis", "substitute", "under synthesis"),

@@ -14,7 +14,7 @@ from foolmeter.papers.wgap.study import ImageStudy
 
 def image_study(base: Study, images: Images, options: ReproduceOptions) -> ImageStudy:
     """Return the study of ``images``, with the user's models, the paper's, or small CNNs."""
-    models, surrogate, titles = _models(images, options)
+    models, surrogate, titles = choose_models(images, options)
     roles = [f"model{number}" for number in range(1, len(models) + 1)]
     training, tested = (
         replace(part, y=None, classes=None) for part in (images.training, images.tested)
@@ -43,7 +43,7 @@ def image_study(base: Study, images: Images, options: ReproduceOptions) -> Image
     return study
 
 
-def _models(images: Images, options: ReproduceOptions) -> tuple[list[Any], Any, list[str]]:
+def choose_models(images: Images, options: ReproduceOptions) -> tuple[list[Any], Any, list[str]]:
     """Return the models to attack, P-RGF's surrogate, and the models' titles if they have any."""
     surrogate = options.surrogate
     if options.model:
