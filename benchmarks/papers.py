@@ -63,7 +63,7 @@ def table(one):
 
 
 def write(done):
-    """Write a reproduction's figures and tables to results/, and copy its pictures to the manual."""
+    """Write a reproduction's tables to results/, and copy its pictures to the manual."""
     results, paper = done.results, done.results["paper"]
     lines = [
         f"# The reproduction of {results['authors']}",

@@ -98,7 +98,7 @@ def test_the_targets_subjects_can_be_named(tmp_path):
     assert data.paradigm == "p300" and prepared(file).group_a == ()
     assert {trial.group_b for _, trial, _ in trials(data, SIZES["small"], 0)} == {("1", "3")}
     for wrong in ("9", "1,2,3"):
-        with pytest.raises(InputError, match="leave others for the attacker.*1, 2"):
+        with pytest.raises(InputError, match=r"leave others for the attacker.*1, 2"):
             prepared(f"{file}@{wrong}")
 
 
@@ -108,7 +108,7 @@ def test_the_targets_subjects_can_be_named(tmp_path):
 def test_repeats_follow_the_width_of_the_interval_and_not_the_verdict(
     monkeypatch, tmp_path, spread, lead, repeats
 ):
-    class Done(Exception):
+    class StopError(Exception):
         pass
 
     def measured(grid, sets, size, workers):
@@ -123,12 +123,12 @@ def test_repeats_follow_the_width_of_the_interval_and_not_the_verdict(
         ]
 
     def stop(size, by_time):
-        raise Done(size.repeats)
+        raise StopError(size.repeats)
 
     monkeypatch.setattr(reproduction, "run_grid", measured)
     monkeypatch.setattr(reproduction, "_protocol", stop)
     sets = {data_set("mi", 4): {"name": "", "simulated": False}}
-    with pytest.raises(Done) as done:
+    with pytest.raises(StopError) as done:
         reproduction.reproduce_eeg(Study(tmp_path, "small", 0, "cpu"), sets, 2, None)
     assert done.value.args == (repeats,)
 

@@ -16,6 +16,7 @@ from foolmeter.papers.wgap import levelling, setup, training
 from foolmeter.papers.wgap.grid import ImageGrid
 from foolmeter.papers.wgap.protocol import PREVIEW, SIZES, TABLE_1
 from foolmeter.papers.wgap.sources import read_images
+from foolmeter.report.folder import load_saved
 
 
 def network(seed):
@@ -58,7 +59,7 @@ def test_wgap_fills_every_table_and_replays_the_searched_images(cli, tmp_path):
         "figure-5.png",
         "figure-distortion.png",
     }
-    done = foolmeter.load_report(tmp_path)
+    done = load_saved(tmp_path)
     speed = next(claim for claim in done.claims if claim.seconds)
     assert speed.verdict == speed["verdict"] == "inconclusive" and speed.estimate is None
     assert done.to_frame().set_index("claim").estimate[speed.claim] == speed.seconds.estimate

@@ -126,7 +126,7 @@ def _by_distortion(plot: Record, measurements: list[Record]) -> Picture:
                 "o" if name.startswith("WGAP") else "s",
                 colours.get(name, drawing.GREY),
             )
-            axes.scatter(*points(names, model), 45, "none", marker, edgecolors=colour)
+            axes.scatter(*points(names, model), s=45, c="none", marker=marker, edgecolors=colour)
         axes.set(title=model, ylim=(0, 1))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1, decimals=0))

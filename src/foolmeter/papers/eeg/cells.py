@@ -36,8 +36,7 @@ def train_target(target: Target, study: Study, journal: Journal) -> CellResult:
         learning.read(order).to(study.device),
         torch.tensor(learning.y[order], device=study.device),
     )
-    size = SIZES[study.size]
-    trained = fit_as_published(model, x, y, size.passes, size.target_patience, rng)
+    trained = fit_as_published(model, x, y, SIZES[study.size].targets, rng)
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {
@@ -59,7 +58,7 @@ def attack_as_published(
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.first if capped else None)
     record: Record = {"labelled": len(evaluation.group_b), "first": first}
-    kind, arrays = EarlyStopped(substitute, size), {}
+    kind, arrays = EarlyStopped(substitute, size.substitutes), {}
     for method in ("jacobian", "synthesis"):
         learner, snapshots = evaluation.learn(
             kind, method, each, math.ceil(first / ROUNDS), [first]
@@ -96,7 +95,7 @@ def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> 
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.curve_first)
     budgets = [first * (2**power - 1) for power in range(1, size.doublings + 1)]
-    kind = EarlyStopped(target.network, size)
+    kind = EarlyStopped(target.network, size.substitutes)
     learner, snapshots = evaluation.learn(kind, method, each, first, budgets)
     points = [
         {"queries": snapshot.queries - len(evaluation.group_b)}

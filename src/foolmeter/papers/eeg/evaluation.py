@@ -50,9 +50,8 @@ class Target:
     def name(self, study: Study, kind: str = "target", *parts: object) -> str:
         """Return the name of the cell that trains it, or of another ``kind`` that attacks it."""
         size, trial = SIZES[study.size], replace(self.trial, data=replace(self.trial.data, name=""))
-        training = size.passes, size.target_patience
-        attacking = () if kind == "target" else (size.patience, size.first, size.curve_first)
-        return study.name(kind, trial, self.network, training, attacking, *parts)
+        attacking = () if kind == "target" else (size.substitutes, size.first, size.curve_first)
+        return study.name(kind, trial, self.network, size.targets, attacking, *parts)
 
     def file(self, study: Study) -> Path:
         return study.root / f"models/{Path(self.name(study)).name}.safetensors"

@@ -16,18 +16,19 @@ from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.models.graphs import Graphed
-from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Size
+from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Training
 
 
 def fit_as_published(
-    model: nn.Module, x: Tensor, y: Tensor, passes: int, patience: int, rng: torch.Generator
+    model: nn.Module, x: Tensor, y: Tensor, training: Training, rng: torch.Generator
 ) -> Trained:
-    """Train with Adam, class weights and early stopping, for at most ``passes`` over the data.
+    """Train with Adam, class weights and early stopping.
 
     Every fourth row is held out for validation, so a row keeps its role as the set grows.
     """
     held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
-    schedule = Schedule(passes * math.ceil(int((~held).sum()) / BATCH), patience=patience)
+    steps = training.passes * math.ceil(int((~held).sum()) / BATCH)
+    schedule = Schedule(steps, training.rate, patience=training.patience)
     return fit(model, (x[~held], y[~held]), schedule, rng, (x[held], y[held]))
 
 
@@ -38,7 +39,7 @@ class EarlyStopped(SingleNetwork):
     ``pretrained`` holds the weights after S0, if the other method has trained them already.
     """
 
-    size: Size
+    training: Training
     pretrained: dict[str, Tensor] | None = None
     trainings: list[Trained] = field(default_factory=list)
 
@@ -54,8 +55,8 @@ class EarlyStopped(SingleNetwork):
 
         def train(known: Labelled, new: int) -> None:
             if self.pretrained is None or len(known) > len(first):
-                length = self.size.passes, self.size.patience
-                self.trainings.append(fit_as_published(graphed, known.x, known.y, *length, rng))
+                done = fit_as_published(graphed, known.x, known.y, self.training, rng)
+                self.trainings.append(done)
 
         return model, train
 

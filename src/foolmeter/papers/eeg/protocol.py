@@ -45,6 +45,19 @@ PARADIGMS = {
 
 
 @dataclass(frozen=True)
+class Training:
+    """Adam's learning ``rate``, and when to stop, in passes over the data.
+
+    Training ends after ``patience`` passes without a gain, or after ``passes`` in all. The paper
+    gives none of these, so the defaults are those of its lab's later code.
+    """
+
+    rate: float = 1e-3
+    patience: int = 160
+    passes: int = 1000
+
+
+@dataclass(frozen=True)
 class Size:
     """How much of the paper's work is done. The defaults are the paper's own.
 
@@ -54,9 +67,8 @@ class Size:
         redivides: Whether each target of that experiment has a division of its own, which makes
             the targets independent of one another.
         divisions: The divisions of the multi-division experiment, or None for all of them.
-        passes: The most passes over the data in any training.
-        patience: The passes without a gain after which a substitute's training stops.
-        target_patience: The same for a target.
+        targets: How a target is trained.
+        substitutes: How the substitutes of both published methods are trained.
         first: The size of S0 in the one-division experiment.
         curve_first: The size of S0 in Fig. 1.
         doublings: How many times Fig. 1 doubles that set.
@@ -70,9 +82,8 @@ class Size:
     most_repeats: int = 0
     redivides: bool = False
     divisions: int | None = None
-    passes: int = 1000
-    patience: int = 160
-    target_patience: int = 160
+    targets: Training = Training()
+    substitutes: Training = Training()
     first: int = 400
     curve_first: int = 200
     doublings: int = 5
@@ -86,9 +97,8 @@ SIZES = {
     "smoke": Size(
         repeats=1,
         divisions=1,
-        passes=12,
-        patience=12,
-        target_patience=12,
+        targets=Training(patience=12, passes=12),
+        substitutes=Training(patience=12, passes=12),
         first=24,
         curve_first=24,
         doublings=2,
@@ -99,8 +109,9 @@ SIZES = {
         most_repeats=10,
         redivides=True,
         divisions=0,
-        patience=15,
-        target_patience=25,
+        # The rates of foolmeter's own training and audits, which end in far fewer passes.
+        targets=Training(2e-3, patience=25),
+        substitutes=Training(5e-3, patience=10),
         doublings=3,
         curve_repeats=1,
         curve_networks=("eegnet", "shallow"),

@@ -83,9 +83,10 @@ def _protocol(size: Size, by_time: bool) -> str:
             f"multi-division one has {divisions}."
         )
     return (
-        f"{design} The test epochs are {'the last' if by_time else 'a random'} fifth of group A. A "
-        f"target's training stops after {size.target_patience} passes without a gain, and a "
-        f"substitute's after {size.patience}, or after {size.passes:,} in all. Every attack asks "
+        f"{design} The test epochs are {'the last' if by_time else 'a random'} fifth of group A. "
+        f"Targets train at a rate of {size.targets.rate:g} with a patience of "
+        f"{size.targets.patience} passes, and substitutes at {size.substitutes.rate:g} with a "
+        f"patience of {size.substitutes.patience}. Every attack asks "
         "for each test epoch's label once. foolmeter's own attack, substitute, also sees the test "
         "epochs without their labels, and makes its queries near them."
     )
