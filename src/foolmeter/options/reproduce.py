@@ -59,7 +59,7 @@ class ReproduceOptions(Preparation, WorkerOptions, RunOptions):
     )
     repeats: Option[int | None, int | None] = Option(
         "For eeg: the repeats, each with new targets. By default there are the paper's 5. The "
-        "small size adds more, up to 10, until the main claim is known to within 1.5 points.",
+        "small size adds more, up to 8, until the main claim is known to within 1.5 points.",
         "N",
         parsers.count,
         default=None,

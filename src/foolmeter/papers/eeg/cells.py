@@ -16,7 +16,7 @@ from foolmeter.data.splits import shuffled
 from foolmeter.models.classifier import Card, Classifier
 from foolmeter.papers.eeg.evaluation import Target, TargetEvaluation
 from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
-from foolmeter.papers.eeg.protocol import ROUNDS, SIZES
+from foolmeter.papers.eeg.protocol import ROUNDS, SIZES, TARGET_WAIT
 from foolmeter.papers.study import CellResult, Study
 from foolmeter.runtime.journal import Journal
 
@@ -36,7 +36,7 @@ def train_target(target: Target, study: Study, journal: Journal) -> CellResult:
         learning.read(order).to(study.device),
         torch.tensor(learning.y[order], device=study.device),
     )
-    trained = fit_as_published(model, x, y, SIZES[study.size].targets, rng)
+    trained = fit_as_published(model, x, y, SIZES[study.size].targets, TARGET_WAIT, rng)
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {

@@ -16,19 +16,27 @@ from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.models.graphs import Graphed
-from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Training
+from foolmeter.papers.eeg.protocol import (
+    BISECTIONS,
+    JACOBIAN_STEP,
+    SUBSTITUTE_WAIT,
+    VALIDATION_SHARE,
+    Training,
+)
 
 
 def fit_as_published(
-    model: nn.Module, x: Tensor, y: Tensor, training: Training, rng: torch.Generator
+    model: nn.Module, x: Tensor, y: Tensor, training: Training, wait: int, rng: torch.Generator
 ) -> Trained:
     """Train with Adam, class weights and early stopping.
 
-    Every fourth row is held out for validation, so a row keeps its role as the set grows.
+    Every fourth row is held out for validation, so a row keeps its role as the set grows. The
+    patience is lengthened to ``wait`` steps if it is shorter.
     """
     held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
-    steps = training.passes * math.ceil(int((~held).sum()) / BATCH)
-    schedule = Schedule(steps, training.rate, patience=training.patience)
+    per_pass = math.ceil(int((~held).sum()) / BATCH)
+    patience = max(training.patience, math.ceil(wait / per_pass))
+    schedule = Schedule(training.passes * per_pass, training.rate, patience=patience)
     return fit(model, (x[~held], y[~held]), schedule, rng, (x[held], y[held]))
 
 
@@ -55,7 +63,9 @@ class EarlyStopped(SingleNetwork):
 
         def train(known: Labelled, new: int) -> None:
             if self.pretrained is None or len(known) > len(first):
-                done = fit_as_published(graphed, known.x, known.y, self.training, rng)
+                done = fit_as_published(
+                    graphed, known.x, known.y, self.training, SUBSTITUTE_WAIT, rng
+                )
                 self.trainings.append(done)
 
         return model, train

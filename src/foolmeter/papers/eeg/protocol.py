@@ -14,6 +14,8 @@ from foolmeter.papers.eeg.published import NETWORKS
 
 JACOBIAN_STEP, BISECTIONS, ROUNDS = 0.5, 10, 2
 VALIDATION_SHARE = 0.25
+# A pass over a small set is only a step or two, so early stopping waits at least this many steps.
+TARGET_WAIT, SUBSTITUTE_WAIT = 250, 50
 MOST_DIVISIONS = 120
 # Group B needs more epochs than S0, because the classes are balanced by discarding some.
 GROUP_B_SURPLUS = 1.25
@@ -106,7 +108,7 @@ SIZES = {
         most_epochs=200,
     ),
     "small": Size(
-        most_repeats=10,
+        most_repeats=8,
         redivides=True,
         divisions=0,
         # The rates of foolmeter's own training and audits, which end in far fewer passes.
