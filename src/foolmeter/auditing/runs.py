@@ -12,6 +12,7 @@ import torch
 from foolmeter.attacks import Search
 from foolmeter.attacks.registry import is_built_in
 from foolmeter.attacks.resources import Snapshot
+from foolmeter.attacks.transfer import Transfer
 from foolmeter.auditing.attacker import Attacker, Show
 from foolmeter.auditing.audited_model import AuditedModel
 from foolmeter.auditing.identity import keep_sample
@@ -122,7 +123,7 @@ class StoredRun:
     def curves(self) -> tuple[dict[int, Rows], dict[float, Rows]]:
         """Return the predictions at smaller one-off budgets, and at multiples of eps."""
         run, learnt = self.run, self.learnt
-        if run.searches or run.replayed:
+        if run.searches or run.replayed or run.minimises:
             return {}, {}
         snapshots = learnt.snapshots[:-1] if run.illustrated else []
         resized = {
@@ -160,11 +161,18 @@ class StoredRun:
         means: list[object] = [self.learnt.key, snapshot and snapshot.queries]
         if uses_all or "surrogate" in run.attack.needs:
             means.append([one.key for one in resources.surrogates])
-        if uses_all or "generator" in run.attack.needs:
+        if uses_all or "generator" in run.attack.needs or isinstance(run.attack, Transfer):
             means.append(resources.generator and resources.generator.key)
         if uses_all:
             means += [run.per_input, options.access, resources.pool and resources.pool.key]
-        settings = run.attack_key, run.constraint, model.target, run.asks_label, options.seed
+        settings = (
+            run.attack_key,
+            run.minimises,
+            run.constraint,
+            model.target,
+            run.asks_label,
+            options.seed,
+        )
         return key_of(model.key, means, *settings)
 
     def _attack(self, number: int, show: Show, journal: Journal) -> Arrays:

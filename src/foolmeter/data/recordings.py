@@ -163,6 +163,7 @@ def _cut(
 
 
 def _check_alike(name: str, channels: list[str], sfreq: float, first: _Part) -> None:
+    """Raise `InputError` unless a recording has the channels and the rate of the first one."""
     if differing := sorted(set(channels) ^ set(first.channels)):
         raise InputError(
             f"{name} and the recordings before it do not share the channels {listed(differing)}. "
@@ -180,16 +181,17 @@ def _good_channels(name: str, parts: list[_Part], how: Preparation) -> list[int]
     channels = parts[0].channels
     bads = [one for one in channels if any(one in part.bads for part in parts)]
     if bads and how.pick:
-        progress.say(f"--pick keeps {listed(bads)}, which {name} marks as bad.")
+        progress.say(f"--pick keeps {listed(bads)}, although marked as bad in {name}.")
         bads = []
     elif bads == channels:
         raise InputError(f"Every channel is marked as bad in {name}. Choose some with --pick.")
     elif bads:
-        progress.say(f"Leaving out {listed(bads)}, which {name} marks as bad. Choose with --pick.")
+        progress.say(f"Leaving out {listed(bads)}, marked as bad in {name}. Choose with --pick.")
     return [number for number, one in enumerate(channels) if one not in bads]
 
 
 def _joined(name: str, parts: list[_Part], how: Preparation) -> Samples:
+    """Join the epochs of all recordings without the bad channels, and say how many were cut."""
     left_out, parts = sum(part.left_out for part in parts), [one for one in parts if one.labels]
     if not parts:
         raise InputError(

@@ -4,13 +4,9 @@ Every rate is a share from 0 to 1, or None where it cannot be measured. Each has
 beside it, as ``[low, high]``.
 """
 
-from collections.abc import Mapping
-from types import MappingProxyType
-
-from foolmeter.core.entries import Entry
+from foolmeter.core.entries import Counts, Entry
 
 Interval = list[float] | None
-NOTHING: Mapping[str, int] = MappingProxyType({})
 
 
 class Accuracies(Entry):
@@ -62,7 +58,7 @@ class Robustness(Entry):
     target_rate: float | None = None
     target_rate_interval: Interval = None
     robust_balanced_accuracy_at_most: float | None = None
-    untested: Mapping[str, int] = NOTHING
+    untested: Counts = Counts()
 
     @property
     def is_targeted(self) -> bool:
@@ -95,8 +91,11 @@ class Smallest(Entry):
         found: The number of inputs for which one was found.
         least: The smallest of all.
         median: The median over all inputs. It is None if half or more were never fooled.
+        half_fall_at: For white box, the eps at which half of the right answers have fallen, or half
+            of all answers if there are no labels. It is in the same terms as the run's eps.
     """
 
     found: int
     least: float | None
     median: float | None
+    half_fall_at: float | None = None

@@ -6,7 +6,7 @@ from foolmeter.report.wording import amount, size
 
 
 def threat_model(results: AuditResults) -> list[tuple[str, str]]:
-    """Headings with their text."""
+    """Describe the setting of an audit, as headings with their text."""
     threat, data, model = results.threat, results.data, results.model
     sizes = {run.eps_text: size(run, results) for run in results.undefended_runs}
     limits = results.undefended_runs[0].limits
@@ -30,8 +30,8 @@ def threat_model(results: AuditResults) -> list[tuple[str, str]]:
         ("The attacker owns", " ".join(owned) or "No model of their own."),
         (
             "Query caps",
-            f"No attack may spend more than {threat.queries:,} once, or "
-            f"{threat.queries_per_input:,} on each input. {searching}",
+            f"An attack may make at most {threat.queries:,} one-off queries, and "
+            f"{threat.queries_per_input:,} about each input. {searching}",
         ),
         (
             "Perturbation",

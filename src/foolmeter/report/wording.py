@@ -1,5 +1,6 @@
 """How figures and names are written, on the page and in the terminal alike."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,7 +47,7 @@ def unit_of(results: Described) -> str:
 
 
 def readable_unit(results: Described) -> tuple[float, str]:
-    """A factor for the data's values, and their unit then. Nobody reads EEG in volts."""
+    """Return a factor for the data's values, and their unit after it. Volts become microvolts."""
     return (1e6, "µV") if results.data.unit == "V" else (1.0, unit_of(results))
 
 
@@ -56,17 +57,19 @@ def amount(value: float, results: Described) -> str:
 
 
 def size(record: Size, results: AuditResults) -> str:
-    """An eps as the user wrote it, with its norm, and in the data's units if that differs."""
+    """Write an eps as the user wrote it, with its norm, and in the data's units if that differs."""
     text = f"{NORM_NAMES[record.norm]} {record.eps_text}"
     if record.relative:
         return f"{text} of each input's norm"
-    if record.eps_text[-1].isalpha():
+    if record.eps_text[-1].isalpha() and (
+        record.norm == "l2" or not record.eps_text.endswith(("uV", "µV"))
+    ):
         return f"{text} ({amount(record.eps, results)})"
-    return f"{text} {unit_of(results)}".rstrip()
+    return text if record.eps_text[-1].isalpha() else f"{text} {unit_of(results)}".rstrip()
 
 
 def length(value: float | None, results: AuditResults, norm: str) -> str:
-    """The norm of a perturbation, in grey levels where that is usual."""
+    """Write the norm of a perturbation, in grey levels where that is usual."""
     if value is None:
         return "–"
     if results.data.kind == "images" and norm == "linf":
@@ -74,12 +77,33 @@ def length(value: float | None, results: AuditResults, norm: str) -> str:
     return amount(value, results)
 
 
+def eps_in_words(eps: float, size: Size, results: AuditResults) -> str:
+    """Write an eps in the terms of a run's own, and for epochs in standard deviations as well."""
+    if size.relative:
+        return f"{100 * eps:.3g}% of their {NORM_NAMES[size.norm]} norm"
+    text = "an L2 norm of " * (size.norm == "l2") + length(eps, results, size.norm)
+    if not results.data.std:
+        return text
+    values = math.prod(results.data.shape) if size.norm == "l2" else 1
+    return f"{text}, or {eps / (results.data.std * values**0.5):.2g}sd"
+
+
+def eps_axis(size: Size, results: AuditResults) -> tuple[float, str]:
+    """Return a factor for values of eps on a plot, and the label of that axis."""
+    scale, unit = readable_unit(results)
+    if size.relative:
+        scale, unit = 100, "% of each input's norm"
+    elif results.data.kind == "images" and size.norm == "linf":
+        scale, unit = 255, "grey levels"
+    return scale, f"{NORM_NAMES[size.norm]} eps ({unit or 'data units'})"
+
+
 def run_name(run: RunResult) -> str:
     return f"{run.attack}, {run.limits}" if run.limits else str(run.attack)
 
 
 def all_runs(results: AuditResults) -> list[RunResult]:
-    """Runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
+    """Return runs and comparisons by eps: the control first, then the attacks, then the ceiling."""
     sizes = list(dict.fromkeys(run.eps_text for run in results.undefended_runs))
     attacks = list(dict.fromkeys(run.attack for run in results.undefended_runs if run.black_box))
     attacks.sort(key=lambda name: name != "noise")

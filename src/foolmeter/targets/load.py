@@ -23,6 +23,7 @@ from foolmeter.targets.outputs import OutputChoice
 from foolmeter.targets.python_file import NamedObject, named_object
 from foolmeter.targets.saved import PICKLED, read_saved
 from foolmeter.targets.timm_models import is_timm_folder, load_timm, rebuild_timm
+from foolmeter.targets.twins.sources import EstimatorSource
 
 ESTIMATOR_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
@@ -44,9 +45,9 @@ def load_model(model: Any, loading: Loading) -> Model:
 
         return load_server(spec, loading)
     if spec.startswith("timm:") or is_timm_folder(path):
-        return load_timm(spec, loading)
+        return _without_path(load_timm(spec, loading))
     if spec.startswith("hf:") or (path / "config.json").is_file():
-        return load_hugging_face(spec, loading.device)
+        return _without_path(load_hugging_face(spec, loading.device))
     if (named := named_object(spec, "model")) is not None:
         return load_model(named, loading)
     return _from_file(path, loading)
@@ -60,6 +61,14 @@ def rebuild(
         network = classifier_with(recipe["card"], weights).requires_grad_(False).to(device)
         return _from_classifier(recipe["name"], network)
     return rebuild_timm(recipe, weights, device) if "timm" in recipe else None
+
+
+def _without_path(model: Model) -> Model:
+    """Call a model that lies in a folder by that folder's name alone, as reports get shared."""
+    folder = Path(model.name.removeprefix("timm:").removeprefix("hf:")).expanduser()
+    if folder.is_absolute() or folder.is_dir():
+        model.name = folder.resolve().name
+    return model
 
 
 def _from_file(path: Path, loading: Loading) -> Model:
@@ -110,10 +119,11 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
     if hasattr(model, "predict"):
         return from_estimator(name, model, loading.scores, loading.output)
     if callable(model):
-        classes = None
+        classes = source = None
         if inspect.ismethod(model) and model.__name__ in ESTIMATOR_METHODS:
             require_classifier(name, model.__self__)
             classes = classes_of(model.__self__)
+            source = EstimatorSource(model.__self__, model.__name__)
         key = key_of(fingerprint(model), loading.output)
         return Model(
             name,
@@ -121,6 +131,7 @@ def _from_object(name: str, model: Any, loading: Loading) -> Model:
             source_key=key,
             classes=classes,
             choice=OutputChoice(loading.output, loading.scores),
+            source=source,
         )
     raise InputError(
         f"The model {name} is of type {type(model).__name__}. Expected a torch module, an "
