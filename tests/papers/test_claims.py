@@ -54,5 +54,5 @@ def test_training_has_levelled_off_only_once_a_falling_loss_has_stopped():
         ({50: 3.0, 750: 3.0, 1000: 3.1}, False),
     ],
 )
-def test_a_published_generator_is_level_once_its_last_quarter_gains_little(losses, level):
+def test_a_generator_is_level_once_its_last_quarter_gains_little(losses, level):
     assert is_level(losses) == level

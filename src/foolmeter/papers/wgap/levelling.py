@@ -1,16 +1,18 @@
-"""Train a published generator until its loss levels off.
+"""Train a generator until its loss levels off.
 
-The loss of a batch of four images is too noisy to show that, so it is measured on fixed images.
+The loss of one small batch is too noisy to show that, so it is measured on fixed images.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from foolmeter.attacks.generative.paper import PaperLoss
 from foolmeter.attacks.generative.training import GeneratorTraining, fit_generator
+from foolmeter.core.losses import soft_success
 from foolmeter.core.training import LATE_SHARE, TrainingLength
 from foolmeter.models.generator import Generator, GeneratorSpec
 from foolmeter.models.paper_generators import Standardised
@@ -38,8 +40,10 @@ def fit_until_level(
 
     The losses are stored beside the cells, so that a resumed run stops where an unbroken one would.
     """
-    fewest, most = study.settings.steps["paper"], study.settings.most_steps
-    name, blueprint = f"cells/losses-{checkpoint.stem}", _ChannelsFirst(**vars(blueprint))
+    fewest, most = study.settings.steps[blueprint.recipe], study.settings.most_steps
+    if blueprint.recipe == "paper":
+        blueprint = _ChannelsFirst(**vars(blueprint))
+    name = f"cells/losses-{checkpoint.stem}"
     stored = study.store.get(name) if checkpoint.exists() else {}
     losses = {int(steps): float(loss) for steps, loss in stored.items()}
     checks = [FIRST_CHECK, *range(fewest - STEPS_BETWEEN_CHECKS, most + 1, STEPS_BETWEEN_CHECKS)]
@@ -56,22 +60,25 @@ def fit_until_level(
 
 @torch.no_grad()
 def _loss(generator: Generator, training: GeneratorTraining) -> float:
-    """Return the published loss on the first few training images."""
-    data, network = training.data, generator.network
+    """Return the loss of the generator's own recipe on the first few training images."""
+    data, network, (surrogate,) = training.data, generator.network, training.surrogates
     assert isinstance(network, Standardised)
-    scorers = [surrogate.scores for surrogate in training.surrogates]
-    loss = PaperLoss(network, scorers, data.domain, training.paper_budget, training.target)
-    x = data.read(np.arange(min(len(data), CHECKED_IMAGES))).to(training.device)
-    return float(
-        np.mean([float(loss(part, 0, torch.Generator())) for part in x.split(IMAGES_AT_ONCE)])
-    )
+    published = PaperLoss(network, [surrogate.scores], data.domain, training.paper_budget, None)
+
+    def loss(x: Tensor) -> Tensor:
+        if generator.blueprint.recipe == "paper":
+            return published(x, 0, torch.Generator())
+        return -soft_success(surrogate.scores(generator(x)), surrogate.scores(x).argmax(1)).mean()
+
+    images = data.read(np.arange(min(len(data), CHECKED_IMAGES))).to(training.device)
+    return float(torch.stack([loss(x) for x in images.split(IMAGES_AT_ONCE)]).mean())
 
 
 class _ChannelsFirst(GeneratorSpec):
     """Builds the network in torch's default layout, in which it trains faster on small images."""
 
-    def build(self) -> Standardised:
-        network = super().build()
+    def build(self, weights: Collection[str] | None = None) -> Standardised:
+        network = super().build(weights)
         for weight in network.parameters():
             weight.data = weight.data.contiguous()
         return network

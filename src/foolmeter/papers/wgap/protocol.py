@@ -84,7 +84,7 @@ class Size:
         votes: The draws by which a model that answers at random is judged.
         plotted: The relative L2 distortions to which the compared methods are rescaled.
         searched_at_once: The images that P-RGF attacks in one task.
-        most_steps: A published generator that has not levelled off trains on, up to this many.
+        most_steps: A generator that has not levelled off trains on, up to this many.
         defence_size: The size of the denoiser's and ComDefend's networks.
     """
 
@@ -115,7 +115,7 @@ SIZES = {
         1000,
         100,
         PAPER_QUERIES,
-        _steps(1000, 2000, 1000, 3000),
+        _steps(1000, 1000, 1000, 3000),
         votes=3,
         plotted=PLOTTED_L2,
         searched_at_once=20,

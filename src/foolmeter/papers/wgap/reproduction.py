@@ -88,12 +88,11 @@ def _protocol(grid: ImageGrid, images: Images, surrogate: str) -> str:
         models = (
             f"small CNNs, trained on {'these images' if study.labelled else 'simulated shapes'}"
         )
-    length = f"{steps['paper']:,} steps of 4 images"
-    if size.most_steps:
-        length += f", and then until their loss levels off or they reach {size.most_steps:,}"
+    longer = f" Each trains on until its loss levels off, up to {size.most_steps:,} steps."
     return (
-        f"The models are {models}. {len(size.rows)} published generators train for {length} (the "
-        f"paper: 50,000). The fast ones train for up to {steps['fast']:,} steps. The denoiser and "
+        f"The models are {models}. {len(size.rows)} published generators train for "
+        f"{steps['paper']:,} steps of 4 images (the paper: 50,000), and the fast ones for "
+        f"{steps['fast']:,}.{longer * bool(size.most_steps)} The denoiser and "
         f"ComDefend are of the {size.defence_size} size, and are trained here, for "
         f"{steps['denoiser']:,} and {steps['comdefend']:,} steps. No attack but P-RGF adapts to a "
         f"defence. P-RGF's surrogate is {surrogate}."

@@ -43,7 +43,7 @@ def train_generator(method: Method, study: ImageStudy, journal: Journal) -> Cell
         data, [surrogate], study.device, study.seed, paper_budget=design.budget
     )
     checkpoint = out.with_suffix(".checkpoint")
-    if design.recipe == "paper" and study.settings.most_steps:
+    if study.settings.most_steps:
         generator = fit_until_level(study, blueprint, training, checkpoint)
     else:
         length = TrainingLength(steps=study.settings.steps[design.recipe])
