@@ -13,7 +13,7 @@ import foolmeter
 from foolmeter.report import paper_tables
 
 PICTURES = HERE.parent / "docs/pictures"
-SHOWN = {"eeg": ("1",), "wgap": ("distortion", "4")}
+SHOWN = {"eeg": ("1",), "wgap": ("distortion",)}
 EEG_REPEATS = 2
 
 

@@ -129,7 +129,7 @@ def equal_distortion(grid: ImageGrid) -> Record:
         rows.append(row(space, _label(grid, name), cells, _is_ours(name)))
     caption = (
         f"The paper lacks this comparison. Every perturbation is scaled to {EQUAL_L2:.0%} of its "
-        "image's norm. The three fast generators have the same loss, width and training. Early "
+        "image's norm. The three fast generators have the same loss and width. Early "
         "layers are the surrogate's blocks that do the first quarter of its work."
     )
     head = ["Method", *map(grid.title, grid.equal_columns), "Change in early layers", *SIZE_HEADS]
