@@ -21,6 +21,7 @@ from foolmeter.papers.eeg.published import NETWORKS, TABLE_I
 from foolmeter.papers.eeg.sources import prepare_sets
 from foolmeter.papers.eeg.tables import select
 from foolmeter.papers.study import Study
+from foolmeter.runtime.journal import Journal
 from tests.cluster import cluster, wait_for, without_times
 
 
@@ -52,9 +53,8 @@ def test_eeg_is_the_same_on_dask_with_a_killed_worker_and_failed_cells_are_shown
     )
 
     first = select(results["measurements"], experiment="one", method="jacobian", failed=False)[0]
-    entries = (local / "journal" / first["file"]).with_suffix(".jsonl").read_text().split("\n")[1:]
-    spent = sum(e["rows"] for e in map(json.loads, entries) if e.get("phase") == "setup")
-    assert spent <= 2 * (first["labelled"] + first["first"])
+    spent = Journal((local / "journal" / first["file"]).with_suffix(".jsonl")).rows["setup"]
+    assert 0 < spent <= 2 * (first["labelled"] + first["first"])
 
     with cluster(tmp_path / "dask") as (address, workers), ThreadPoolExecutor() as pool:
         run = pool.submit(reproduce, "eeg", size="smoke", data=file, scheduler=address, out=remote)

@@ -15,6 +15,7 @@ from foolmeter.core.records import Record
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import shuffled
 from foolmeter.models.classifier import Card, Classifier
+from foolmeter.models.fitting import predict
 from foolmeter.papers.eeg.evaluation import Target, TargetEvaluation
 from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
 from foolmeter.papers.eeg.protocol import ROUNDS, SIZES, TARGET_WAIT
@@ -23,21 +24,25 @@ from foolmeter.runtime.journal import Journal
 
 # One signed step on a substitute, which is how the paper attacks with every one of them.
 UFGSM = ViaSubstitute()
+MOST_TRAININGS = 8
 
 
 def train_target(target: Target, study: Study, journal: Journal) -> CellResult:
     """Train a target, and score it on clean epochs, under noise, and under white-box FGSM."""
-    learning, rng = target.parts(study)[0], stream(target.name(study))
-    with seeded(rng):
-        model = Classifier(Card.for_data(target.network, learning)).to(study.device)
+    (learning, _, group_b), rng = target.parts(study), stream(target.name(study))
     assert learning.y is not None
-    order = shuffled(len(learning), rng)
-    order = order[learning.y[order].argsort(kind="stable")]  # so that validation has every class
-    x, y = (
-        learning.read(order).to(study.device),
-        torch.tensor(learning.y[order], device=study.device),
-    )
-    trained = fit_as_published(model, x, y, SIZES[study.size].targets, TARGET_WAIT, rng)
+    others = group_b.read(range(len(group_b))).to(study.device)
+    # A target that gives all of group B one class has no boundary to learn, so it is trained anew.
+    for _ in range(MOST_TRAININGS):
+        with seeded(rng):
+            model = Classifier(Card.for_data(target.network, learning)).to(study.device)
+        order = shuffled(len(learning), rng)
+        order = order[learning.y[order].argsort(kind="stable")]  # validation then has every class
+        x = learning.read(order).to(study.device)
+        y = torch.tensor(learning.y[order], device=study.device)
+        trained = fit_as_published(model, x, y, SIZES[study.size].targets, TARGET_WAIT, rng)
+        if len(predict(model, others).argmax(1).unique()) > 1:
+            break
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {
