@@ -14,12 +14,11 @@ from foolmeter.report import paper_tables
 
 PICTURES = HERE.parent / "docs/pictures"
 SHOWN = {"eeg": ("1",), "wgap": ("distortion",)}
-EEG_REPEATS = 2
 
 
 def eeg_options():
     p300, motor, ssvep = (data_path(f"eeg/{name}.npz") for name in ("p300", "motor2", "ssvep"))
-    return {"data": [f"{p300}@1", "simulated:ern", motor, ssvep], "repeats": EEG_REPEATS}
+    return {"data": [f"{p300}@1", "simulated:ern", motor, ssvep]}
 
 
 def wgap_options():
