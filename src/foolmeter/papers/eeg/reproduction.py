@@ -73,8 +73,8 @@ def _protocol(size: Size, by_time: bool) -> str:
     repeats = f"{size.repeats} repeat{'s' * (size.repeats > 1)} (the paper: 5)"
     if size.redivides:
         design = (
-            f"This run has {repeats}, with the settings of the one-division experiment. Each target "
-            "has its own division of the subjects, its own test epochs and its own initial weights."
+            f"This run has {repeats}, with the settings of the one-division experiment. Each "
+            "target has its own division of the subjects, its own test epochs and its own initial weights."
         )
     else:
         divisions = "all divisions" if size.divisions is None else f"{size.divisions} more"

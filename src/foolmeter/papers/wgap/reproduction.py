@@ -36,6 +36,7 @@ def reproduce_wgap(base: Study, options: ReproduceOptions, workers: WorkerConfig
     surrogate += " (in place of ResNet-152)" * ("resnet152" not in surrogate)
     answered = grid.outcome("No perturbation", FIRST_MODEL) is not None
     classes = study.checked(FIRST_MODEL).reading.classes if answered else None
+    truth = _true_labels(images.tested, classes, study) if classes else None
     return {
         "title": "Adversarial Attacks with Time-Scale Representations",
         "authors": "Santamaria-Pang et al.",
@@ -50,7 +51,7 @@ def reproduce_wgap(base: Study, options: ReproduceOptions, workers: WorkerConfig
         "tables": [
             tables.table_1(grid),
             tables.table_2(grid),
-            tables.costs(grid, classes and _true_labels(images.tested, classes, study), surrogate),
+            tables.costs(grid, truth, surrogate),
             tables.equal_distortion(grid),
         ],
         "measurements": list(_measurements(grid)),
