@@ -74,7 +74,7 @@ def _protocol(size: Size, by_time: bool) -> str:
     if size.redivides:
         design = (
             f"This run has {repeats}, with the settings of the one-division experiment. Each "
-            "target has its own division of the subjects, its own test epochs and its own initial weights."
+            "target has its own division of the subjects, test epochs and initial weights."
         )
     else:
         divisions = "all divisions" if size.divisions is None else f"{size.divisions} more"

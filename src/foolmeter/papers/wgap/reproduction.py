@@ -102,6 +102,10 @@ def _protocol(grid: ImageGrid, images: Images, surrogate: str) -> str:
 
 def _cautions(images: Images) -> Iterator[str]:
     side, paper_side = images.size.side, SIZES["full"].side
+    yield (
+        "The paper compares methods whose distortions differ, and so do the verdicts on its "
+        "claims. The last table and the first plot compare them at equal distortion."
+    )
     if images.size.steps == PREVIEW.steps:
         yield (
             "This is a preview. On images this large, no published generator can finish training "
