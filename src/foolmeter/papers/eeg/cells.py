@@ -1,4 +1,4 @@
-"""The work of the EEG grid: train a target, and attack it by each method."""
+"""The cells of the EEG reproduction, which train a target and attack it by each method."""
 
 import math
 from dataclasses import asdict, replace
@@ -15,33 +15,38 @@ from foolmeter.core.records import Record
 from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import shuffled
 from foolmeter.models.classifier import Card, Classifier
+from foolmeter.models.fitting import predict
 from foolmeter.papers.eeg.evaluation import Target, TargetEvaluation
 from foolmeter.papers.eeg.methods import EarlyStopped, fit_as_published
-from foolmeter.papers.eeg.protocol import ROUNDS, SIZES
-from foolmeter.papers.study import Made, Study
+from foolmeter.papers.eeg.protocol import ROUNDS, SIZES, TARGET_WAIT
+from foolmeter.papers.study import CellResult, Study
 from foolmeter.runtime.journal import Journal
 
 # One signed step on a substitute, which is how the paper attacks with every one of them.
 UFGSM = ViaSubstitute()
+MOST_TRAININGS = 8
 
 
-def train_target(target: Target, study: Study, journal: Journal) -> Made:
-    """With the figures that need no substitute: clean, under noise, and under white-box FGSM."""
-    learning, rng = target.parts(study)[0], stream(target.name(study))
-    with seeded(rng):
-        model = Classifier(Card.for_data(target.network, learning)).to(study.device)
+def train_target(target: Target, study: Study, journal: Journal) -> CellResult:
+    """Train a target, and score it on clean epochs, under noise, and under white-box FGSM."""
+    (learning, _, group_b), rng = target.parts(study), stream(target.name(study))
     assert learning.y is not None
-    order = shuffled(len(learning), rng)
-    order = order[learning.y[order].argsort(kind="stable")]  # so that validation has every class
-    x, y = (
-        learning.read(order).to(study.device),
-        torch.tensor(learning.y[order], device=study.device),
-    )
-    trained = fit_as_published(model, x, y, SIZES[study.size], rng)
+    others = group_b.read(range(len(group_b))).to(study.device)
+    # A target that gives all of group B one class has no boundary to learn, so it is trained anew.
+    for _ in range(MOST_TRAININGS):
+        with seeded(rng):
+            model = Classifier(Card.for_data(target.network, learning)).to(study.device)
+        order = shuffled(len(learning), rng)
+        order = order[learning.y[order].argsort(kind="stable")]  # validation then has every class
+        x = learning.read(order).to(study.device)
+        y = torch.tensor(learning.y[order], device=study.device)
+        trained = fit_as_published(model, x, y, SIZES[study.size].targets, TARGET_WAIT, rng)
+        if len(predict(model, others).argmax(1).unique()) > 1:
+            break
     model.save(target.file(study))
     evaluation = TargetEvaluation(target, study, journal)
     return {
-        "clean": evaluation.card.clean().to_json(),
+        "clean": evaluation.metrics.clean().to_json(),
         "noise": evaluation.score(Noise()),
         "white-box": evaluation.score(WhiteBox(steps=1, momentum=0, margin=None)),
         "steps": [trained.steps],
@@ -49,14 +54,17 @@ def train_target(target: Target, study: Study, journal: Journal) -> Made:
     }, {}
 
 
-def attack_both_ways(
+def attack_as_published(
     target: Target, substitute: str, capped: bool, shown: bool, study: Study, journal: Journal
-) -> Made:
-    """One cell of Table I. Both methods start from one S0 and one pretrained substitute."""
+) -> CellResult:
+    """Run both published methods from the same S0 and the same pretrained substitute.
+
+    ``capped`` limits S0 as in the one-division experiment. ``shown`` keeps the figures' arrays.
+    """
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.first if capped else None)
     record: Record = {"labelled": len(evaluation.group_b), "first": first}
-    kind, arrays = EarlyStopped(substitute, size), {}
+    kind, arrays = EarlyStopped(substitute, size.substitutes), {}
     for method in ("jacobian", "synthesis"):
         learner, snapshots = evaluation.learn(
             kind, method, each, math.ceil(first / ROUNDS), [first]
@@ -73,8 +81,10 @@ def attack_both_ways(
     return record | _training(kind), arrays
 
 
-def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal) -> Made:
-    """``substitute`` gets twice S0 in all, the least that the paper's methods can spend."""
+def attack_with_substitute(
+    target: Target, capped: bool, study: Study, journal: Journal
+) -> CellResult:
+    """Run ``substitute`` with twice S0 in queries, the least that the paper's methods spend."""
     evaluation, learner = (
         TargetEvaluation(target, study, journal),
         Substitute().learner(Threat(False)),
@@ -86,12 +96,12 @@ def attack_our_way(target: Target, capped: bool, study: Study, journal: Journal)
     return {"substitute": evaluation.score(Substitute(), substitute), "queries": oracle.spent}, {}
 
 
-def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> Made:
-    """One line of Fig. 1, where the substitute has the target's architecture."""
+def trace_curve(target: Target, method: str, study: Study, journal: Journal) -> CellResult:
+    """Measure one line of Fig. 1, where the substitute has the target's architecture."""
     evaluation, size = TargetEvaluation(target, study, journal), SIZES[study.size]
     each, first = evaluation.first_set(size.curve_first)
     budgets = [first * (2**power - 1) for power in range(1, size.doublings + 1)]
-    kind = EarlyStopped(target.network, size)
+    kind = EarlyStopped(target.network, size.substitutes)
     learner, snapshots = evaluation.learn(kind, method, each, first, budgets)
     points = [
         {"queries": snapshot.queries - len(evaluation.group_b)}

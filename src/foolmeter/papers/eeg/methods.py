@@ -1,4 +1,4 @@
-"""The two methods with the paper's own first set, rounds and training."""
+"""Query synthesis and the Jacobian method, with the paper's first set, rounds and training."""
 
 import math
 from dataclasses import dataclass, field
@@ -16,23 +16,38 @@ from foolmeter.core.streams import seeded
 from foolmeter.core.training import Trained
 from foolmeter.models.fitting import BATCH, Schedule, fit
 from foolmeter.models.graphs import Graphed
-from foolmeter.papers.eeg.protocol import BISECTIONS, JACOBIAN_STEP, VALIDATION_SHARE, Size
+from foolmeter.papers.eeg.protocol import (
+    BISECTIONS,
+    JACOBIAN_STEP,
+    SUBSTITUTE_WAIT,
+    VALIDATION_SHARE,
+    Training,
+)
 
 
 def fit_as_published(
-    model: nn.Module, x: Tensor, y: Tensor, size: Size, rng: torch.Generator
+    model: nn.Module, x: Tensor, y: Tensor, training: Training, wait: int, rng: torch.Generator
 ) -> Trained:
-    """Adam, class weights and early stopping. Every fourth row validates, however the set grows."""
+    """Train with Adam, class weights and early stopping.
+
+    Every fourth row is held out for validation, so a row keeps its role as the set grows. The
+    patience is lengthened to ``wait`` steps if it is shorter.
+    """
     held = torch.arange(len(x), device=x.device) % round(1 / VALIDATION_SHARE) == 1
-    schedule = Schedule(size.passes * math.ceil(int((~held).sum()) / BATCH), patience=size.patience)
+    per_pass = math.ceil(int((~held).sum()) / BATCH)
+    patience = max(training.patience, math.ceil(wait / per_pass))
+    schedule = Schedule(training.passes * per_pass, training.rate, patience=patience)
     return fit(model, (x[~held], y[~held]), schedule, rng, (x[held], y[held]))
 
 
 @dataclass(frozen=True)
 class EarlyStopped(SingleNetwork):
-    """``pretrained`` holds the weights after S0, if the other method has trained them already."""
+    """A substitute that is trained with early stopping, and warm-started in each round.
 
-    size: Size
+    ``pretrained`` holds the weights after S0, if the other method has trained them already.
+    """
+
+    training: Training
     pretrained: dict[str, Tensor] | None = None
     trainings: list[Trained] = field(default_factory=list)
 
@@ -48,16 +63,20 @@ class EarlyStopped(SingleNetwork):
 
         def train(known: Labelled, new: int) -> None:
             if self.pretrained is None or len(known) > len(first):
-                self.trainings.append(fit_as_published(graphed, known.x, known.y, self.size, rng))
+                done = fit_as_published(
+                    graphed, known.x, known.y, self.training, SUBSTITUTE_WAIT, rng
+                )
+                self.trainings.append(done)
 
         return model, train
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All of group B is labelled, and each class is then cut to ``each``.
+class PublishedQueries:
+    """The queries of ``method``, which is "jacobian" or "synthesis", as the paper schedules them.
 
-    A Jacobian round doubles the set. One of synthesis adds ``round`` epochs, the paper's n_max.
+    All ``labelled`` epochs of group B are labelled first, and each class is then cut to ``each``.
+    A Jacobian round doubles the set. A round of synthesis adds ``round`` epochs, the paper's n_max.
     """
 
     method: str
