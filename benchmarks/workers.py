@@ -28,7 +28,9 @@ if __name__ == "__main__":
         }
         for name, worker_config in settings.items():
             started = time.perf_counter()
-            done = foolmeter.reproduce("eeg", size="small", repeats=1, data=file, quiet=True, **worker_config)
+            done = foolmeter.reproduce(
+                "eeg", size="small", repeats=1, data=file, quiet=True, **worker_config
+            )
             figures[name] = {"seconds": time.perf_counter() - started}
             figures[name]["speed_up"] = figures["1 worker"]["seconds"] / figures[name]["seconds"]
             results.append(without_times(done.results))

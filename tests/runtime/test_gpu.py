@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import foolmeter
-from foolmeter.attacks.ascent import Ascent, Goal
+from foolmeter.attacks.ascent import Ascent, Controller, Goal
 from foolmeter.attacks.registry import ATTACKS
 from foolmeter.core import distortion
 from foolmeter.core.constraints import Constraint
@@ -51,7 +51,7 @@ def test_climbing_rounding_and_measuring_never_wait_for_the_device(norm, shape, 
     network, x = network_and_batch(SmallCNN if len(shape) == 3 else EEGNet, "meta")
     constraint = Constraint(Domain(shape[0], len(shape) - 1), norm, 0.1, subspaces=(limit,))
     goal = Goal(network.eval(), torch.zeros(len(x), dtype=torch.long, device="meta"))
-    change = Ascent(2, 0.5, momentum=1.0)._climb([goal], x, constraint, stream())
+    change = Ascent(2, 0.5, momentum=1.0).climb([goal], x, Controller(x, constraint), stream())
     sizes = distortion.measure(x, constraint.settle(x, change))
     assert {(size.device.type, size.shape) for size in sizes.values()} == {("meta", (len(x),))}
 
