@@ -46,7 +46,7 @@ def overhead_in_ms():
         ("square", Square(queries=2), {}),
     ]:
         extra = []
-        for _ in range(60):
+        for _ in range(200):
             model.seconds, started = 0.0, time.process_time()
             attack(model, x, eps="0.1sd", **means)
             extra.append(time.process_time() - started - model.seconds)
@@ -54,7 +54,7 @@ def overhead_in_ms():
     return found
 
 
-def beside_peers(rounds=3):
+def beside_peers(rounds=5):
     network = runpy.run_path(str(data_path("small/networks.py")))["robust_cifar"]
     images = np.load(data_path("small/cifar200.npz"))["X"]
     images = images.transpose(0, 3, 1, 2) if images.shape[-1] == 3 else images

@@ -21,6 +21,7 @@ from foolmeter.core.streams import seeded, stream
 from foolmeter.data.splits import spread_over_classes
 from foolmeter.defences.defended import Front, aware
 from foolmeter.evaluation.figures import Clean
+from foolmeter.evaluation.judge import Judge
 from foolmeter.evaluation.metrics import Metrics
 from foolmeter.runtime.devices import full_precision
 from foolmeter.runtime.journal import Journal
@@ -66,6 +67,9 @@ class AuditedModel(ModelUnderAttack):
             finished = self.store.task(name, work)
         self.seconds_per_input = min(self.seconds_per_input, finished.journal.pace)
         return finished
+
+    def judge(self, journal: Journal) -> Judge:
+        return Judge(self.meter(journal), self.votes)
 
     @cached_property
     def before(self) -> Rows:

@@ -44,7 +44,7 @@ class AttackResult:
         smallest: The norm of the smallest perturbation that fooled, within eps or beyond it, or
             infinity for none. It is None unless the attack is a search, or white box minimises.
         classes: The label that each class number stands for.
-        outcomes: Every array that an audit's shard has, such as ``linf`` and ``l2``.
+        outcomes: The arrays of an audit's shard, such as ``linf`` and ``l2``, apart from ``ssim``.
     """
 
     adversarial: np.ndarray

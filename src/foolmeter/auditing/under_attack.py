@@ -94,7 +94,7 @@ class ModelUnderAttack:
         return self.checked.meter(journal, self.batch_size)
 
     def judge(self, journal: Journal) -> Judge:
-        return Judge(self.meter(journal), self.votes)
+        return Judge(self.meter(journal), self.votes, with_ssim=False)
 
     def read(self, number: int) -> Tensor:
         """Return the clean inputs of one batch."""

@@ -48,11 +48,11 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     return (brightness * structure).flatten(1).mean(1)
 
 
-def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
+def measure(x: Tensor, adversarial: Tensor, with_ssim: bool = True) -> dict[str, Tensor]:
     """Return each perturbation's ``linf``, ``l2``, ``rms`` and ``relative_l2``, each as ``(n,)``.
 
     The first three are in the data's unit. The last is NaN for an input of zeros. Images also get
-    ``ssim``.
+    ``ssim`` unless that is turned off, as it can take longer than a small model does.
     """
 
     def norms(x: Tensor, adversarial: Tensor) -> Tensor:
@@ -65,7 +65,7 @@ def measure(x: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
         "rms": length / x[0].numel() ** 0.5,
         "relative_l2": length / own.where(own > 0, torch.nan),
     }
-    return sizes | ({"ssim": in_parts(ssim, x, adversarial)} if x.ndim == 4 else {})
+    return sizes | ({"ssim": in_parts(ssim, x, adversarial)} if x.ndim == 4 and with_ssim else {})
 
 
 def summarise(sizes: dict[str, np.ndarray]) -> dict[str, float]:

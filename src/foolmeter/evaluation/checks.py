@@ -70,12 +70,12 @@ def check_model(
     journal: Journal,
     batch_size: int,
     probes: int = PROBES,
-    ask_again: bool = True,
+    thorough: bool = True,
 ) -> CheckedModel:
     """Find out how a model takes inputs and gives answers, and whether those are steady.
 
     Our own files and hub models cost no queries. Any other is asked about ``probes`` clean inputs,
-    and then about as many probes. With ``ask_again`` those are sent twice, to test its steadiness.
+    and then, if the check is ``thorough``, twice about as many probes.
     """
     if model.key is not None:
         reading = known_reading(model, data, named)
@@ -84,18 +84,24 @@ def check_model(
     output, most = _first_output(model, x, journal, batch_size)
     reading = infer_reading(model, output, data, named)
     align(data, reading.classes)  # refuses an unknown label before more is spent
+    if not thorough:
+        return CheckedModel(reading, _key(reading, reading.read(output)), batch_size=most)
     x, meter = _probes(x, data), Meter(reading, journal, most or batch_size, model.random)
     first = meter.decisions(x, "checks")
-    steady, scored = steadiness(meter, x, first) if ask_again else Steadiness(), first
+    steady, scored = steadiness(meter, x, first), first
     if reading.decide is not None:
         scored = meter.scores(x, "checks")
     reading.last_error = None
-    rounded = None if scored.scores is None else scored.scores.round(decimals=3)
-    key = key_of(model.source_key, first.labels, rounded, reading.classes)
-    agree = torch.equal(scored.labels, first.labels)
+    answers, agree = Answers(first.labels, scored.scores), torch.equal(scored.labels, first.labels)
     return CheckedModel(
-        reading, key, steady, most, agree, meter.fine_scores, Answers(first.labels, scored.scores)
+        reading, _key(reading, answers), steady, most, agree, meter.fine_scores, answers
     )
+
+
+def _key(reading: Reading, answers: Answers) -> str:
+    """Return a key of what can be seen of a model, and of its answers to some inputs."""
+    rounded = None if answers.scores is None else answers.scores.round(decimals=3)
+    return key_of(reading.model.source_key, answers.labels, rounded, reading.classes)
 
 
 def probe_positions(data: Samples, most: int = PROBES) -> Rows:

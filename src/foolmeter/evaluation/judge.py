@@ -22,6 +22,7 @@ class Judge:
 
     meter: Meter
     votes: int = 1
+    with_ssim: bool = True
 
     def predict(self, x: Tensor, phase: str = "clean") -> Tensor:
         return self._ballots(x, phase).mode(1).values
@@ -46,7 +47,9 @@ class Judge:
         after = ballots.mode(1).values
         if self.votes > 1:
             after = self._beyond_chance(x, before, ballots, after)
-        columns = {"before": before, "after": after} | distortion.measure(x, adversarial)
+        columns = {"before": before, "after": after} | distortion.measure(
+            x, adversarial, self.with_ssim
+        )
         if constraint.subspaces:
             columns["leak"] = constraint.leak(adversarial - x)
         rows = {name: values.cpu().numpy() for name, values in columns.items()}

@@ -48,7 +48,7 @@ def check_surrogate(model: Model, data: Samples) -> CheckedModel:
     unlabelled = replace(data, y=None, classes=None)
     probes = min(PROBES, len(data))
     try:
-        checked = check_model(model, unlabelled, (), Journal(), PROBES, probes, ask_again=False)
+        checked = check_model(model, unlabelled, (), Journal(), PROBES, probes, thorough=False)
     except ModelError as error:
         raise InputError(f"The surrogate cannot take this data. {error}") from error
     if model.network is None:

@@ -85,6 +85,8 @@ def search(column: str, rows: range, study: ImageStudy, journal: Journal) -> Cel
         seed=study.seed + rows.start,
         device=study.device,
     ).outcomes
+    clean = images.read(np.arange(len(images)))
+    outcomes["ssim"] = distortion.ssim(clean, to_tensor(outcomes["X"])).numpy()
     record = {
         name: np.nan_to_num(outcomes[name]).tolist()
         for name in (*DISTORTIONS, "before", "after", "queries")
